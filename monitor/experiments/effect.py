@@ -24,7 +24,7 @@ MOST_CELLS = 4096
 
 
 class Lack(IntEnum):
-    """Why there is no interval yet. The first that applies is given."""
+    """Why there is no interval yet, or for `DISAGREEMENTS` a widened one."""
 
     NOTHING = 0
     CENSORED = 1
@@ -68,7 +68,8 @@ class Effect(NamedTuple):
         return Effect._make((*unknown, *counts, np.full(looks, int(Lack.ROOM))))
 
 
-def effect(gauge: Gauge, totals: Totals, boundary: Boundary) -> Effect:
+def effect(gauge: Gauge, totals: Totals, boundary: Boundary, centre: float = 0.0) -> Effect:
+    """`centre` has been taken from the values behind the totals."""
     with np.errstate(all="ignore"):
         values = gauge.metric.value(totals.by_arm(totals.values))
         units = totals.units.sum(1) if totals.differing is None else totals.units[:, 0]
@@ -78,20 +79,20 @@ def effect(gauge: Gauge, totals: Totals, boundary: Boundary) -> Effect:
             Lack.UNITS: totals.units.min(1) < FEWEST_UNITS,
             Lack.OVERLAP: totals.compared.min(1) < FEWEST_UNITS,
             Lack.UNDEFINED: ~np.isfinite(values).all(1),
-            Lack.HEAVY_UNITS: ~(totals.effective_units().min(1) >= FEWEST_EFFECTIVE_UNITS),
+            Lack.HEAVY_UNITS: ~(totals.effective_units.min(1) >= FEWEST_EFFECTIVE_UNITS),
         }
         if gauge.share is None:
             spread, information = _spread(gauge, totals, lacks)
-            z = boundary.critical(information, units, rows, spread.variance, values[:, 0])
-            bounds = bounds_of(values, spread, z)
+            z = boundary.critical(information, units, rows, spread.variance, values[:, 0] + centre)
+            bounds = bounds_of(values, spread, z, centre)
         else:
             spread = Spread(*np.full((3, len(units)), np.nan))
             bounds = quantile_bounds(
                 gauge.share, totals, values, lambda known: boundary.critical(known, units, rows)
             )
         lack = np.select(list(lacks.values()), [int(each) for each in lacks], 0)
-        baseline, candidate = np.where(lacks[Lack.CENSORED], np.nan, values.T)
-        ends = np.where(lack == 0, [*bounds, *spread], np.nan)
+        baseline, candidate = np.where(lacks[Lack.CENSORED], np.nan, values.T + centre)
+        ends = np.where((lack == 0) | (lack == Lack.DISAGREEMENTS), [*bounds, *spread], np.nan)
     return Effect._make((baseline, candidate, *ends, *totals.rows.sum(1).T, *totals.units.T, lack))
 
 
@@ -108,16 +109,40 @@ def _spread(gauge: Gauge, totals: Totals, lacks: dict[Lack, Mask]) -> tuple[Spre
         spread = Spread(*np.where(null > spread.variance, common, spread))
         information = a * b / (a + b) * np.where(null > 0, null / spread.variance, 1)
     else:
-        # A disagreement shows in two cells, one for each arm.
-        steep = np.abs(slopes * (arms.amount != 0)).max(1)
-        felt = steep > 1e-6 * steep.max(1, keepdims=True, initial=0)
-        lacks[Lack.DISAGREEMENTS] = (totals.differing * felt).sum(1) < 2 * FEWEST_DISAGREEMENTS
+        spread, few = _widened(gauge, totals, spread, slopes * (arms.amount != 0))
         information = a * np.where(spread.baseline > 0, spread.baseline / spread.variance, 1)
-    lacks[Lack.VARIANCE] = ~(spread.variance > 1e-9 * (spread.baseline + spread.candidate))
+    lacks[Lack.VARIANCE] = _faint(spread)
     events = _support(gauge, totals)
     expected = events * np.minimum(a, b) / (a + b)
     lacks[Lack.RARE_EVENTS] = ~((events >= FEWEST_EVENTS) & (expected >= FEWEST_EXPECTED))
+    if totals.differing is not None:
+        lacks[Lack.DISAGREEMENTS] = few
     return spread, information
+
+
+def _widened(gauge: Gauge, totals: Totals, spread: Spread, slopes: Floats) -> tuple[Spread, Mask]:
+    """A paired spread that allows for disagreements yet to come, and where it had to.
+
+    Those that are lacking are taken to be the worst that a unit's rows could do. Where that has
+    no bound, as for an error's size, the arms are taken to be as independent as on split traffic.
+    """
+    assert totals.differing is not None
+    steep = np.abs(slopes).max(1)
+    felt = steep > 1e-6 * steep.max(1, keepdims=True, initial=0)
+    # A disagreement shows in two cells, one for each arm.
+    lacking = np.maximum(FEWEST_DISAGREEMENTS - (totals.differing * felt).sum(1) / 2, 0)
+    few, unseen = (lacking > 0) | _faint(spread), np.full(len(lacking), np.inf)
+    if gauge.counts:
+        worst = (slopes.max(2, initial=0) - slopes.min(2, initial=0)).max(1)
+        square = (totals.weight.sum(1) ** 2 / (totals.effective_units * totals.units)).max(1)
+        unseen = np.maximum(lacking, 1) * worst**2 * square
+    shared = np.minimum(spread.shared, np.fmax(spread.shared - unseen / 2, 0))
+    return spread._replace(shared=np.where(few, shared, spread.shared)), few
+
+
+def _faint(spread: Spread) -> Mask:
+    """Whether the difference's variance is lost in the rounding of the arms' own."""
+    return ~(spread.variance > 1e-9 * (spread.baseline + spread.candidate))
 
 
 def _support(gauge: Gauge, totals: Totals) -> Floats:
@@ -127,9 +152,11 @@ def _support(gauge: Gauge, totals: Totals) -> Floats:
     return np.array([support(replace(table, amount=amount)) for amount in pooled])
 
 
-def bounds_of(values: Floats, spread: Spread, z: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def bounds_of(
+    values: Floats, spread: Spread, z: Floats, centre: float = 0.0
+) -> tuple[Floats, Floats, Floats, Floats]:
     """The relative interval is Fieller's, so it leaves out 0 just when the absolute one does."""
-    base, difference = values[:, 0], values[:, 1] - values[:, 0]
+    base, difference = values[:, 0] + centre, values[:, 1] - values[:, 0]
     square = z * z
     reach = np.sqrt(square * spread.variance)
     # The shares r for which difference - r × |base| is within z standard errors of 0.

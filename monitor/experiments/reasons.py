@@ -120,8 +120,8 @@ class Standing:
             Lack.OVERLAP: f"{who} and {base} have had too little traffic at the same time",
             Lack.UNDEFINED: f"{name} is undefined in {lacking}",
             Lack.HEAVY_UNITS: f"a few heavy units make up most of the rows behind {name}",
-            Lack.DISAGREEMENTS: f"{name} needs {limits.FEWEST_DISAGREEMENTS} requests on which "
-            f"{who} and {base} disagree",
+            Lack.DISAGREEMENTS: f"{doubt}: {figures}, which allows for their having seldom "
+            "disagreed so far",
             Lack.ROOM: f"{name} rests on more than {limits.MOST_CELLS:,} cells, too many to test; "
             "choose a metric such as accuracy or log_loss",
             Lack.VARIANCE: f"{name} has no variance, so there is nothing to test",

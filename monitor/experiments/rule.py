@@ -43,6 +43,14 @@ class Gauge(NamedTuple):
     #: Whether it needs no outcome.
     prompt: bool = False
     per_unit: bool = False
+    #: Whether it moves by whatever is added to its column.
+    mean_of_column: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether a row adds 1 to one cell, so that what it can change has a bound."""
+        table = self.metric.table
+        return table == "confusion" or isinstance(self.measure.tables[table], Histogram)
 
     @property
     def share(self) -> float | None:
@@ -171,7 +179,7 @@ def value_gauge(name: str, better: Any, per_unit: bool = False) -> Gauge:
     metric = measure.metrics[name]._replace(support=_rarer_value)
     if per_unit:
         measure = Measure(measure.tables, partial(_tally_units, column))
-    return Gauge(name, measure, metric, column, per_unit=per_unit)
+    return Gauge(name, measure, metric, column, per_unit=per_unit, mean_of_column=True)
 
 
 def _tally_units(column: str, rows: Rows) -> Tally:
@@ -182,4 +190,5 @@ def _tally_units(column: str, rows: Rows) -> Tally:
 def _rarer_value(table: Table) -> float:
     """The rows that are not zero; but of a number that is 0 or 1, the rarer of the two."""
     rows, total, non_zero = table.dense(3)
-    return float(np.minimum(non_zero, rows - non_zero) if total == non_zero <= rows else non_zero)
+    binary = abs(total) == non_zero <= rows  # A centre of 1 has made it -1 or 0.
+    return float(min(non_zero, rows - non_zero) if binary else non_zero)

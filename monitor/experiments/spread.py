@@ -96,6 +96,7 @@ class Totals:
         baseline, candidate = (a + b) * ratio(parts.T, parts.sum(1))
         return Spread(baseline, candidate, np.zeros(len(a)))
 
+    @cached_property
     def effective_units(self) -> Floats:
         """By (look, arm): (Σk)² / Σk² over the units' weights k. A few heavy users make it low."""
         columns = np.zeros((*self.weight.shape, len(self.cells) + 1))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from monitor.engine import coverage
-from monitor.engine.experiment import bins
+from monitor.engine.experiment import scales
 from monitor.engine.experiment.running import Register, running
 from monitor.engine.experiment.units import UnitStore
 from monitor.experiments.boundary import Boundary
@@ -50,14 +50,7 @@ class Evidence:
         kind = gauge.measure.tables[gauge.metric.table]
         self._histogram = kind if isinstance(kind, Histogram) else None
         self._kind = replace(kind, finest=0) if isinstance(kind, Histogram) else kind
-        self.units = UnitStore(_COLUMN_BITS, section, f"{name}/units")
-        saved = section.get(f"{name}/totals", {}) if section else {}
-        self._cells, self._values, self._pairs = (Register(saved.get(r)) for r in _REGISTERS)
-        self._sums: dict[str, Floats] = saved.get("sums", {})
-        self._stages: int = saved.get("stages", 1)
-        #: A histogram's fine and coarse edges, and the rows that wait for them.
-        self._edges: list[Ints] | None = saved.get("edges")
-        self._held: Rows | None = saved.get("held")
+        self._restore(section.get(f"{name}/totals", {}) if section else {})
         self._changed = False
 
     def add(self, rows: Rows, looks: int, real: int | None = None) -> Effect:
@@ -66,8 +59,13 @@ class Evidence:
         Only the first `real` looks fall where they would however the rows were batched.
         """
         self._changed |= len(rows) > 0
+        if self._gauge.column != "label":
+            rows = rows.select(name for name in rows.columns if name != "stratum")
+        real = looks if real is None else real
         if self._histogram and self._edges is None:
-            rows = self._frozen(rows, looks if real is None else real)
+            rows = self._frozen(rows, real)
+        elif self._gauge.mean_of_column:
+            rows = self._centred(rows, real)
         parts, start, size = [], 0, 16
         through = np.searchsorted(rows["look"], np.arange(looks + 1))
         while start < looks:
@@ -78,7 +76,7 @@ class Evidence:
             if totals is None:
                 parts.append(Effect.without_room(looks - start))
                 break
-            parts.append(effect(self._gauge, totals, self._boundary))
+            parts.append(effect(self._gauge, totals, self._boundary, self._centre or 0.0))
             width = sum(sums.size for sums in self._sums.values())
             start, size = stop, min(8 * size, max(_ROOM // width, 1))
         return Effect._make(map(np.concatenate, zip(*parts, strict=True)))
@@ -89,27 +87,62 @@ class Evidence:
             state: dict[str, Any] = {
                 n: r.saved() for n, r in zip(_REGISTERS, registers, strict=True)
             }
-            state.update(sums=self._sums, stages=self._stages, edges=self._edges, held=self._held)
+            state.update(sums=self._sums, stages=self._stages)
+            state.update(edges=self._edges, centre=self._centre, held=self._held)
             self._section.put(f"{self._name}/totals", state)
             self.units.save()
             self._changed = False
 
-    def _frozen(self, rows: Rows, real: int) -> Rows:
-        """Choose the bins at the first look that has enough rows. Gives the rows to go on with."""
+    def _restore(self, saved: Any) -> None:
+        self.units = UnitStore(_COLUMN_BITS, self._section, f"{self._name}/units")
+        self._cells, self._values, self._pairs = (Register(saved.get(r)) for r in _REGISTERS)
+        self._sums: dict[str, Floats] = saved.get("sums", {})
+        self._stages: int = saved.get("stages", 1)
+        #: A histogram's fine and coarse edges, or a value's centre; and the rows that await them.
+        self._edges: list[Ints] | None = saved.get("edges")
+        self._centre: float | None = saved.get("centre", 0.0 if saved else None)
+        self._held: Rows | None = saved.get("held")
+
+    def _opening(self, rows: Rows, real: int) -> tuple[Rows, Rows | None]:
+        """The rows so far; and once a look has enough of them to choose a scale, those."""
         rows = rows.take(self._counting(rows) | _hidden(rows))
         if self._held is not None:
             rows = Rows.concat([self._held, rows])
         counting = rows.take(self._counting(rows))
-        if len(counting) < bins.FIRST_ROWS or counting["look"][bins.FIRST_ROWS - 1] >= real:
+        enough = counting["look"][scales.FIRST_ROWS - 1 :][:1]
+        if not (enough < real).any():
             self._held = rows.assign({"look": np.zeros(len(rows), np.int64)})
+            return rows, None
+        self._held = None
+        return rows, counting.take(counting["look"] <= enough)
+
+    def _frozen(self, rows: Rows, real: int) -> Rows:
+        """The rows to go on with, which is none until the bins are chosen."""
+        rows, first = self._opening(rows, real)
+        if first is None:
             return rows.take(slice(0))
-        first = self._loose(
-            counting.take(counting["look"] <= counting["look"][bins.FIRST_ROWS - 1])
-        )
         # Paired scores differ by little, and coarse bins would overstate their variance.
         coarse = 8 if self._gauge.share else 48 if self._paired else 16
-        self._edges, self._held = [bins.edges_of(first.bin, n) for n in (128, coarse)], None
+        self._edges = [scales.edges_of(self._loose(first).bin, n) for n in (128, coarse)]
         return rows
+
+    def _centred(self, rows: Rows, real: int) -> Rows:
+        """With the centre taken from the value. Until there is one, the totals start anew."""
+        column, per_unit = str(self._gauge.column), self._gauge.per_unit
+        if self._centre is None:
+            if self._section:
+                self._section.clear(f"{self._name}/")
+            self._restore({"centre": None, "held": self._held})
+            rows, first = self._opening(rows, real)
+            self._changed = True
+            if first:
+                values = first[column][first[OPENING] > 0] if per_unit else first[column]
+                self._centre = scales.centre_of(values)
+        if not self._centre:
+            return rows
+        return rows.assign(
+            {column: rows[column] - self._centre * (rows[OPENING] if per_unit else 1)}
+        )
 
     def _counting(self, rows: Rows) -> Mask:
         column = self._gauge.column
@@ -138,7 +171,7 @@ class Evidence:
         self._stages = stages = max(self._stages, int(rows["stage"].max(initial=0)) + 1)
         exact = loose = self._loose(rows)
         if self._edges:
-            loose = bins.binned(exact, self._edges[1], bins.COARSE)
+            loose = scales.binned(exact, self._edges[1], scales.COARSE)
         cell = self._cells.numbers(loose.key, loose.bin)
         if len(self._cells) > MOST_CELLS:
             return None
@@ -173,7 +206,9 @@ class Evidence:
     def _fine(self, exact: Table, looks: int, look: Ints, place: Any, amount: Floats) -> Table:
         assert self._edges and self._histogram
         shift = self._histogram.finest if self._gauge.share else 0
-        fine = exact.bin >> shift if shift else bins.binned(exact, self._edges[0], bins.FINE).bin
+        fine = (
+            exact.bin >> shift if shift else scales.binned(exact, self._edges[0], scales.FINE).bin
+        )
         index = *place, self._values.numbers(exact.key, fine)
         shape = self._stages, 2, len(self._values)
         return self._values.table(self._run("fine", shape, looks, look, index, amount), shift)

@@ -15,6 +15,7 @@ from monitor.summary.rows import Rows
 
 GAUGES = {**gauges_of(make_task("binary"), {}), "x": value_gauge("x", "higher")}
 X = "value:x"
+FIXED = Boundary(0.05, fixed=2.0)
 
 
 def rows_of(arm, **columns):
@@ -217,11 +218,63 @@ def test_a_guard_withholds_the_interval(columns, lack):
     assert np.isnan([found.low, found.high, found.relative_low]).all()
 
 
-def test_an_offset_that_swallows_the_spread_withholds_the_interval_and_never_narrows_it():
+def test_an_offset_changes_neither_the_interval_nor_the_difference():
     arm = np.arange(1000) % 2
     noise = np.random.default_rng(0).normal(size=1000) * (1 + arm / 5)
-    offsets = 0, *np.geomspace(1e4, 1e6, 60), 1e9
-    found = [effect("x", rows_of(arm, **{X: offset + noise})) for offset in offsets]
-    widths = np.array([each.high - each.low for each in found if each.lack != Lack.VARIANCE])
-    assert 10 < len(widths) < len(found)
-    assert widths == pytest.approx(widths[0], rel=0.03)
+    plain = effect("x", rows_of(arm, **{X: noise}))
+    for offset in (*np.geomspace(1e2, 1e12, 30), 2.0**32, -1e9):
+        found = effect("x", rows_of(arm, **{X: offset + noise}))
+        assert [found.low, found.high] == pytest.approx([plain.low, plain.high], abs=1e-4)
+        assert found.baseline - offset == pytest.approx(plain.baseline, abs=1e-3)
+        assert found.relative_high == pytest.approx(plain.high / abs(offset), rel=0.01)
+
+
+def test_a_mistyped_first_value_does_not_become_the_centre():
+    x = np.random.default_rng(0).normal(size=2000)
+    wrong, evidence = rows_of(ARM[:1], **{X: np.array([1e12])}), Evidence(GAUGES["x"], FIXED)
+    evidence.add(wrong, 1)
+    undone = wrong.assign({"sign": -wrong["sign"]})
+    found = evidence.add(Rows.concat([undone, rows_of(ARM, **{X: x})]), 1)
+    assert found.high[0] == pytest.approx(effect("x", rows_of(ARM, **{X: x})).high)
+
+
+def test_a_spread_that_a_later_offset_swallows_withholds_the_interval():
+    x, stage = np.random.default_rng(0).normal(size=2000), np.arange(2000) // 1000
+    rows = rows_of(ARM, stage=stage, look=stage, **{X: x + 1e9 * stage})
+    assert Evidence(GAUGES["x"], FIXED).add(rows, 2).lack.tolist() == [0, Lack.VARIANCE]
+
+
+def shadowed(label, scores, **columns):
+    both = {name: each.repeat(2) for name, each in {"label": label, **columns}.items()}
+    count = len(label)
+    return rows_of(
+        np.tile([0, 1], count), bundle=np.arange(count).repeat(2), score=scores.ravel(), **both
+    )
+
+
+@pytest.mark.parametrize("users", [0, 500])
+@pytest.mark.parametrize("metric", ["recall", "accuracy"])
+def test_with_few_disagreements_the_interval_still_covers_at_every_look(metric, users):
+    """The candidate misses the positives of one unit in 200, and is otherwise the same."""
+    missed = 0
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        label, margin = scored(rng, 4000)
+        user = rng.integers(users, size=4000) if users else np.arange(4000)
+        spoilt = (rng.random(4000) < 0.005)[user] & (label == 1)
+        scores = expit(np.stack([margin, np.where(spoilt, -1, margin)], 1))
+        rows = shadowed(label, scores, unit=mixed(user + 1), look=np.arange(4000) // 40)
+        found = Evidence(GAUGES[metric], Boundary(0.05), True).add(rows, 100)
+        assert found.lack[-1] == Lack.DISAGREEMENTS and found.low[-1] > -0.15
+        missed += (found.low > -0.005 * 0.69 * (0.3 if metric == "accuracy" else 1)).any()
+    assert missed == 0
+
+
+@pytest.mark.parametrize("noise", [0, 1e-9])
+def test_losses_that_agree_to_their_rounding_are_tested_as_on_split_traffic(noise):
+    rng = np.random.default_rng(0)
+    label, margin = scored(rng, 4000)
+    scores = expit(margin[:, None] + noise * rng.normal(size=(4000, 2)))
+    found = effect("brier", shadowed(label, scores), paired=True)
+    each = ((scores[:, 0] - label) ** 2).var(ddof=1) / 4000
+    assert found.high == pytest.approx(2 * np.sqrt(2 * each), rel=1e-3)

@@ -208,6 +208,46 @@ def test_shadow_mode_decides_on_far_fewer_requests_and_needs_disagreements():
     assert same["verdict"] == "wait" and "disagree" in same["reason"]
 
 
+@pytest.mark.parametrize("guardrail", ["recall", "accuracy", "roc_auc"])
+def test_a_shadow_guardrail_passes_though_the_models_never_disagree_on_it(guardrail):
+    predictions, outcomes = shadow_traffic(3000, 0, 0)
+    for made in predictions[1::2]:
+        made["score"] = 0.9 if made["score"] > 0.5 else 0.1
+    settings = {"design": "shadow", "metric": "brier"}
+    status = judged((predictions, outcomes), guardrails={guardrail: 0.1}, **settings)
+    assert status["verdict"] == "promote"
+    strict = judged((predictions, outcomes), guardrails={guardrail: 0.001}, **settings)
+    assert strict["verdict"] == "wait" and "seldom disagreed" in strict["reason"]
+
+
+@pytest.mark.parametrize("per", ["prediction", "unit"])
+def test_values_near_a_billion_give_the_verdict_that_they_give_near_zero(per):
+    def run(offset, **cuts):
+        predictions, _ = split_traffic(1500, SAME, size={"v1": 3, "v2": 3.3})
+        for made in predictions:
+            made.update(size=made["size"] + offset, unit=made["id"])
+        model = {"values": {"size": {"per": per}}}
+        return judged((predictions, []), cuts, metric="size", model=model)
+
+    near, far = run(0), run(1e9)
+    for status in (far, run(1e9, seconds=1.3, restart=True)):
+        assert (status["verdict"], status["n"]) == ("promote", near["n"])
+        assert primary(status)["low"] == pytest.approx(primary(near)["low"], abs=1e-5)
+        assert primary(status)["baseline"] == pytest.approx(
+            1e9 + primary(near)["baseline"], abs=1e-5
+        )
+
+
+def test_censored_labels_hide_no_value():
+    predictions, outcomes = split_traffic(2000, SAME, size={"v1": 3, "v2": 2})
+    for made in predictions[::10]:
+        made["action"] = "blocked"
+    outcomes = [o for p, o in zip(predictions, outcomes, strict=True) if "action" not in p]
+    model = {"outcomes": {"wait": "10s", "censored": {"action": "blocked"}}, "values": {"size": {}}}
+    status = judged((predictions, outcomes), metric="size", guardrails={"fpr": 0.1}, model=model)
+    assert status["verdict"] == "rollback"
+
+
 def test_a_shadow_that_skips_requests_is_not_promoted():
     predictions, outcomes = shadow_traffic(3000, 0.06, 0.01)
     kept = [p for p in predictions if p["variant"] == "v1" or p["id"] % 20 != 7]

@@ -1,4 +1,4 @@
-"""Bins for a histogram under test, which must not change once units have totals in them.
+"""A histogram's bins and a value's centre, which must not change once units have totals on them.
 
 A bin starts at the higher of a point on a fixed log-scaled grid and a quantile of the first rows.
 The quantiles resolve scores that lie close together, and the grid those that move later on.
@@ -8,13 +8,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.summary.arrays import Ints, distinct
+from monitor.summary.arrays import Floats, Ints, distinct
 from monitor.summary.table import Table
 
-#: The quantiles are taken once a look has this many rows. No test starts sooner.
+#: A scale is chosen once a look has this many rows. No test starts sooner.
 FIRST_ROWS = 100
 #: How many low bits of a value the grids drop: 1/32 of an octave, and a whole one.
 FINE, COARSE = 47, 52
+#: Values this close together, as a share of their size, would soon lose their spread in squares.
+_CLOSE = 1e-3
+
+
+def centre_of(values: Floats) -> float:
+    """What to take from every value. Ordinary ones keep their zero, which marks no event."""
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], method="nearest").tolist()
+    return float(middle) if high - low < _CLOSE * abs(middle) else 0.0
 
 
 def edges_of(values: Ints, count: int) -> Ints:
