@@ -1,7 +1,6 @@
 """What the loaders of a task's own files share: reading them, and naming their systems."""
 
 import os
-from codecs import BOM_UTF8
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ def content_of(path: str) -> bytes:
     """A whole file, which may be gzipped, without a byte order mark."""
     try:
         with readable(path), Stream.of(Path(path)).open() as file:
-            return file.read().removeprefix(BOM_UTF8)
+            return file.read()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
 

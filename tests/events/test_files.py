@@ -98,6 +98,29 @@ def test_nested_fields_are_found_by_dots_and_under_features(saved):
     assert open_source(saved(lines)).read().values("late") == [None, [1]]
 
 
+@pytest.mark.parametrize(
+    ("last", "column", "value"),
+    [
+        ('{"late": 1}', "late", 1),
+        ('{"x": {"now": 2}}', "x.now", 2),
+        ('{"in": {"a": 1, "b": 3}}', "in.b", 3),
+        ('{"a \\"key\\"": 4}', 'a "key"', 4),
+        ('{"y": NaN, "x": 5}', "x", 5),
+    ],
+)
+def test_a_field_may_first_come_on_the_last_line(saved, monkeypatch, last, column, value):
+    monkeypatch.setattr(records, "_CHUNK_BYTES", 10)
+    batch = open_source(saved('{"x": 0, "in": {"a": 0}}\n' * 200 + last)).read([column])
+    assert (len(batch), batch.frame[column][-1]) == (201, value)
+
+
+def test_a_map_whose_keys_keep_changing_is_one_column(saved, monkeypatch):
+    monkeypatch.setattr(records, "_CHUNK_BYTES", 1000)
+    source = open_source(saved("".join(f'{{"label": {{"d{i}": 1}}}}\n' for i in range(2500))))
+    assert source.columns == ["label"]
+    assert source.read().values("label")[-1] == {"d2499": 1}
+
+
 def test_batches_cover_the_file_and_name_their_lines(saved, monkeypatch):
     monkeypatch.setattr(delimited, "_CHUNK_BYTES", 10)
     monkeypatch.setattr(records, "_CHUNK_BYTES", 10)
@@ -152,6 +175,7 @@ def test_spellings_of_numbers(cells, expected):
         ("x,y\n1,2\n".encode("utf-16"), "not UTF-8"),
         ('{"x": 1}\n{"x": 2', "line 2: this is not JSON"),
         ('{"x": 1}\n3\n', "line 2: 3 is not an object"),
+        ('{"x": 1, "y": "é"}'.encode("latin-1"), "not UTF-8"),
         (gzip.compress(b"x,y\n" + b"1,2\n" * 99)[:-9], "cut short"),
         (b"PAR1 and no more", "cannot be read"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),

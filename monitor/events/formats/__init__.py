@@ -25,7 +25,7 @@ def part_of(path: Path) -> Part:
         return Sheet(stream)
     if b"\0" in head:
         raise InputError(f"{path} has NUL bytes, so it is not UTF-8 text; save it as CSV in UTF-8")
-    text = b"".join(head.removeprefix(b"\xef\xbb\xbf").split())
+    text = b"".join(head.split())
     named = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
     if named or text.startswith((b"{", b"[{", b"[]", b"[[")):
         return Records(stream, array=text.startswith(b"["))

@@ -79,8 +79,6 @@ class Delimited(Grid):
     def _chunks(self) -> Iterator[bytes]:
         """Whole rows: a line end outside quotes has an even number of quotes before it."""
         with self._stream.open() as file:
-            if file.read(3) != b"\xef\xbb\xbf":
-                file.seek(0)
             file.read(len("".join(self._top).encode()))
             while chunk := file.read(_CHUNK_BYTES) + file.readline():
                 parts, quotes = [chunk], chunk.count(b'"')

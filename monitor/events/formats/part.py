@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -54,15 +55,19 @@ class Stream:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Unzipped, and past any byte order mark."""
         with io.BytesIO(self.data) if isinstance(self.data, bytes) else self.data.open("rb") as raw:
             zipped = raw.read(2) == b"\x1f\x8b"
             raw.seek(0)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
+            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
+            if file.read(len(BOM_UTF8)) != BOM_UTF8:
+                file.seek(0)
+            yield file
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
         with self.open() as file:
-            yield io.TextIOWrapper(file, "utf-8-sig", newline="")
+            yield io.TextIOWrapper(file, "utf-8", newline="")
 
 
 @contextmanager
@@ -84,7 +89,8 @@ def series(values: Sequence[Any]) -> pl.Series:
         return pl.Series(values, dtype=pl.Null)
     if kinds <= {int, float}:
         limit = 2**53 if float in kinds else 2**63
-        if int not in kinds or all(abs(v) < limit for v in values if type(v) is int):
+        whole = (v for v in values if type(v) is int) if float in kinds else filter(None, values)
+        if int not in kinds or max(map(abs, whole), default=0) < limit:
             return pl.Series(values, dtype=pl.Float64 if float in kinds else pl.Int64, strict=False)
     elif kinds in ({str}, {bool}):
         return pl.Series(values)
