@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import monitor
 from monitor.errors import InputError
+from monitor.offline.evaluation import passes, plan
 
 
 def from_csv(tmp_path, text, task, **keywords):
@@ -102,3 +103,29 @@ def test_columns_are_classes_by_position_only_if_the_labels_show_where_counting_
         from_csv(tmp_path, text, "multiclass", score="cat,dog,fox")
     result = from_csv(tmp_path, text + "3,.1,.1,.8\n", "multiclass", score="cat,dog,fox")
     assert result.metrics["accuracy"] == 1
+
+
+@pytest.mark.parametrize("role", ["prediction", "score"])
+def test_a_column_of_predictions_may_be_named_as_the_labels_of_the_second_table(role):
+    made = {"id": [1, 2, 3, 4], "target": [0, 0, 0, 1]}
+    truth = {"id": [4, 3, 2, 1], "target": [0, 0, 1, 1]}
+    result = monitor.evaluate(made, "binary", truth=truth, label="target", **{role: "target"})
+    assert result.metrics["accuracy"] == 0.25
+
+
+def test_the_columns_of_one_field_cannot_be_in_two_tables():
+    made, truth = {"id": [1], "p0": [0.4]}, {"id": [1], "p1": [0.6], "label": [1]}
+    with pytest.raises(InputError, match="'p0', 'p1' are read together"):
+        monitor.evaluate(made, "multiclass", truth=truth, score="p0,p1")
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_rows_with_many_scores_are_taken_fewer_at_a_time(task, monkeypatch):
+    monkeypatch.setattr(plan, "BATCH_ROWS", 100)
+    sizes, feed = [], passes.feed
+    monkeypatch.setattr(passes, "feed", lambda *a: sizes.append(len(a[1])) or feed(*a))
+    scores = np.random.default_rng(0).dirichlet(np.ones(20), 100)
+    rows = {"label": np.arange(100) % 2, "all": scores, **dict(enumerate(scores.T))}
+    chosen = "all" if task == "multiclass" else list(map(str, range(20)))
+    assert monitor.evaluate(rows, task, score=chosen, resamples=0).n == 100
+    assert sizes == [20] * 5

@@ -26,7 +26,7 @@ def read(tables: Tables, plan: Plan) -> Pass:
         return _pass(plan, True, tables, 0)
     # A class's code is its place among those met, so all workers must start with all of them.
     # The first rows usually have them; if not, one pass finds the rest, and a second counts.
-    if (rows := next(tables.slices(), None)) is not None:
+    if (rows := next(tables.slices(rows=plan.batch_rows), None)) is not None:
         feed(plan, rows, 0, explain=False)
     vocabulary = plan.task.vocabulary
     while (found := _spread(tables, plan)).words != list(vocabulary):
@@ -55,7 +55,7 @@ def _pass(plan: Plan, whole: bool, tables: Tables, start: int) -> Pass:
 
     def batches() -> Iterator[Piles]:
         nonlocal start, rejected, problem
-        for rows, following in pairwise(chain(tables.slices(), [None])):
+        for rows, following in pairwise(chain(tables.slices(rows=plan.batch_rows), [None])):
             assert rows is not None
             fed = feed(plan, rows, start, not rejected)
             alone = whole and not start and following is None

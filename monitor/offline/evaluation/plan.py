@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -137,20 +138,20 @@ def prepare(
         amounts,
         None if options.prior is None else classes.prior_weights(task, options.prior, labels),
         budget,
-        _batch_rows(tables, models) if kind is Multiclass else BATCH_ROWS,
+        _batch_rows(tables, models, kind is Multiclass),
         notes,
     )
     return tables, plan
 
 
-def _batch_rows(tables: Tables, models: Mapping[str, Mapping[str, Names]]) -> int:
-    """Fewer where each row has a score for many classes."""
+def _batch_rows(tables: Tables, models: Mapping[str, Mapping[str, Names]], lists: bool) -> int:
+    """Fewer where a row has scores for many models or classes. A cell may hold `lists` of them."""
     columns = [name for each in models.values() for name in each["score"]]
     width = len(columns)
-    if 0 < width <= len(models) and all(map(tables.main.find, columns)):
-        first = next(tables.main.batches(columns, rows=1), None)
-        width = sum(str(cell).count(",") + 1 for cell in first.frame.row(0)) if first else 1
-    return min(BATCH_ROWS, 4 * BATCH_ROWS // max(width, 1) + 1)
+    if lists and 0 < width <= len(models) and all(map(tables.main.find, columns)):
+        for first in islice(tables.main.batches(columns, rows=20), 1):
+            width = max(str(row).count(",") for row in first.frame.rows())
+    return min(BATCH_ROWS, max(4 * BATCH_ROWS // max(width, 1), 1))
 
 
 def _tables(data: Any, options: Options, settings: dict[str, Any]) -> tuple[Tables, list[Any]]:

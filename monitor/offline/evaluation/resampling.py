@@ -94,7 +94,9 @@ class Resampler:
         z = normal.inv_cdf(0.5 + self._plan.options.confidence / 2)
         t = z + (z**3 + z) / (4 * free) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * free**2)
         tail = normal.cdf(-t * sqrt((free + 2) / free))
-        low, high = np.quantile(usable, [tail, 1 - tail], method="weibull").tolist()
+        # As `np.quantile` by Weibull's method, whose overhead would show with hundreds of groups.
+        shares = np.arange(1, len(usable) + 1) / (len(usable) + 1)
+        low, high = np.interp([tail, 1 - tail], shares, np.sort(usable)).tolist()
         return [min(low, value), max(high, value)]
 
     @cached_property
@@ -122,6 +124,8 @@ class Resampler:
         weights = self._halves if macro else self._weights
         if self._plan.measure.tables[name] == curves.SCORES:
             table = _merged(table)
+        elif None not in (shares := [_share(metric) for metric in metrics.values()]):
+            table = _cut_at(table, shares)
         if len(self._plan.models) == 1:  # Bins of their own would blur two models' difference.
             table = self._plan.task.coarse(name, table)
         keys, bins = table.key, table.bin
@@ -229,14 +233,28 @@ def _share(metric: Metric) -> float | None:
     return float(value.args[0]) if getattr(value, "func", None) is quantile else None
 
 
+def _cut_at(table: Table, shares: list[Any]) -> Table:
+    """Only the bins between some quantiles, since what lies below each is all that they need."""
+    (bins,), column = positions([table.bin])
+    amount = np.bincount(column, table.amount)
+    cuts = np.sort([_nearest(amount, share)[0] for share in shares])
+    return replace(table, bin=np.searchsorted(cuts, np.arange(len(bins)))[column])
+
+
+def _nearest(amount: Floats, share: float) -> tuple[int, float]:
+    """The bin at whose end the share so far is nearest to this one, and that share."""
+    through = np.cumsum(amount) / amount.sum()
+    at = int(np.abs(through[:-1] - share).argmin()) if len(amount) > 1 else 0
+    return at, through[at]
+
+
 def _statistic(name: str, metric: Metric, resamples: Table, base: Table) -> Floats:
     if (share := _share(metric)) is not None:
         # Woodruff's way: resample the share below the quantile, which bins do not make coarse.
-        through = np.cumsum(base.amount) / base.amount.sum()
-        at = int(np.abs(through[:-1] - share).argmin()) if len(base) > 1 else 0
+        at, through = _nearest(base.amount, share)
         below = resamples.amount[:, : at + 1].sum(-1) / resamples.amount.sum(-1)
-        scale = sqrt(share * (1 - share) / max(through[at] * (1 - through[at]), 1e-12))
-        return np.asarray(np.clip(share - scale * (below - through[at]), 0, 1))
+        scale = sqrt(share * (1 - share) / max(through * (1 - through), 1e-12))
+        return np.asarray(np.clip(share - scale * (below - through), 0, 1))
     if name == "ece" and metric.table == "bins":
         return calibration_gaps(resamples)
     return metric.value(resamples)

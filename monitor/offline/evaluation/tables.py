@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from monitor.errors import InputError, shown
-from monitor.events.files import BATCH_ROWS, Batch, Source
+from monitor.events.files import BATCH_ROWS, Batch, Source, listed
 from monitor.metrics.fields import Problems, Reader, Reading, identifiers, optional_numbers
 from monitor.offline.cluster import by_file
 from monitor.summary.arrays import Array, Ints, firsts
@@ -17,6 +17,10 @@ from monitor.summary.rows import blank
 T = TypeVar("T")
 #: The real names of the columns that together hold one field.
 Names = tuple[str, ...]
+
+
+class _Joined(str):
+    """A column of the second table. The first may have another of the same name."""
 
 
 class Truth:
@@ -78,7 +82,7 @@ class Slice:
         """A field's column. With no names, it is absent in every row."""
         if not names:
             return blank(reader([None]).column, len(self))
-        joined = self.truth is not None and names[0] not in self.batch.frame
+        joined = isinstance(names[0], _Joined)
         if self.truth and joined:
             reading = self.truth.reading(names, reader, self.matches)
         else:
@@ -114,9 +118,8 @@ class Tables:
         """As `cluster.by_file`, with the same columns chosen in each file."""
         if self.dask is None:
             return iter([work(self, 0)])
-        own = [name for name in self._own if name not in self._joined]
-        self.main.require(own)
-        return by_file(self.main, partial(_on_file, work, own), self.dask)
+        self.main.require(self._own)
+        return by_file(self.main, partial(_on_file, work, self._own), self.dask)
 
     def has(self, name: str) -> bool:
         return any(source and source.find(name) for source in (self.main, self.second))
@@ -126,7 +129,7 @@ class Tables:
         second = self.second
         if second and (from_truth or (second.find(name) and not self.main.find(name))):
             self._joined.append(second.column(name))
-            return self._joined[-1]
+            return _Joined(self._joined[-1])
         self._own.append(self.main.column(name))
         return self._own[-1]
 
@@ -134,13 +137,16 @@ class Tables:
         """As `column`, for a list of names or for names with commas between them."""
         if isinstance(spec, str):
             spec = [spec] if self.has(spec) else spec.split(",")
-        return tuple(self.column(str(name), from_truth) for name in spec)
+        names = tuple(self.column(str(name), from_truth) for name in spec)
+        if len(set(map(type, names))) > 1:
+            raise InputError(f"{listed(names)} are read together, so they must be in one table")
+        return names
 
     def unused(self) -> list[str]:
         return [name for name in self.main.columns if name not in (*self._own, *self._joined)]
 
     def slices(self, only: Names | None = None, rows: int = BATCH_ROWS) -> Iterator[Slice]:
-        own = [n for n in self._own if n not in self._joined and (only is None or n in only)]
+        own = [n for n in self._own if only is None or n in only]
         if self.second is None:
             self.main.require(own)
             yield from map(Slice, self.main.batches(own, rows))
