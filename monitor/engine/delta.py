@@ -1,7 +1,8 @@
 """Rows to a delta: all that the ledger needs of them, as a value that can be stored or sent."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,11 +16,13 @@ from monitor.store.letters import Letter
 from monitor.summary import codec
 from monitor.summary.arrays import Ints
 from monitor.summary.rows import Rows
-from monitor.summary.table import positions
+from monitor.summary.table import Table, few_positions, positions
 from monitor.times import FOREVER, NEVER
 
 #: The column with the variant that a row is shown under: its own, or the overflow's.
 LISTED = "listed"
+#: Rows from which a bucket is quicker to tally alone.
+_ALONE = 2048
 
 
 class Sighting(msgspec.Struct):
@@ -69,7 +72,7 @@ class Delta(msgspec.Struct):
 
 def sightings(seen: Rows, column: str) -> list[Sighting]:
     """In the order of first appearance."""
-    (codes,), place = positions([seen[column]])
+    codes, place = few_positions(seen[column])
     first, last = np.full(len(codes), FOREVER), np.full(len(codes), -FOREVER)
     np.minimum.at(first, place, seen["time"])
     np.maximum.at(last, place, seen["time"])
@@ -90,32 +93,55 @@ def entries(
     for width in widths.values():
         bucket_of, first = rows["at"] // width, first_bucket(books[0].end(marks), width)
         buckets.append(np.where(bucket_of > first - COARSER, bucket_of, NEVER))
-    for (variant, era, *bucket), part in split(rows, [rows[LISTED], rows["era"], *buckets]):
-        weight, by_window = part["weight"] * part["sign"], dict(zip(widths, bucket, strict=True))
-        for book in books:
-            tally = book.whole.tally(part)
-            for facet in (WHOLE, *(facets if book.faceted else ())):
-                codes, group = _groups(part, facet)
-                totals = {
-                    name: kind.total(tally.get(name, ()), weight, group)
-                    for name, kind in book.of(facet).tables.items()
-                }
-                yield Entry(book.name, variant, facet, codes, by_window, era, totals)
+    rows, parts = _sorted(rows, [rows[LISTED], rows["era"], *buckets])
+    for (variant, era, _), same in groupby(parts, key=_Part.company):
+        run = list(same)
+        own = rows.take(slice(run[0].start, run[-1].stop))
+        place = np.arange(len(run)).repeat([part.stop - part.start for part in run])
+        for book, facet, codes, totals in _totals(books, own, facets, place):
+            for part, each in zip(run, totals, strict=True):
+                by_window = dict(zip(widths, part.key[2:], strict=True))
+                yield Entry(book.name, variant, facet, codes, by_window, era, each)
 
 
 def split(rows: Rows, keys: Sequence[Ints]) -> Iterator[tuple[list[int], Rows]]:
     """The rows of each distinct combination of the keys."""
-    place = np.zeros(len(rows), np.int64)
-    for key in keys:
-        if (key != key[0]).any():
-            _, rank = positions([key])
-            _, place = positions([place, rank])
+    rows, parts = _sorted(rows, keys)
+    return ((key, rows.take(slice(start, stop))) for key, start, stop in parts)
+
+
+class _Part(NamedTuple):
+    key: list[int]
+    start: int
+    stop: int
+
+    def company(self) -> tuple[int, ...]:
+        """Small neighbours of one variant and era share the fixed cost of a tally."""
+        return *self.key[:2], self.stop if self.stop - self.start >= _ALONE else 0
+
+
+def _sorted(rows: Rows, keys: Sequence[Ints]) -> tuple[Rows, list[_Part]]:
+    ranked = [few_positions(key) for key in keys]
+    found, place = positions([rank for _, rank in ranked])
     sizes = np.bincount(place)
-    order = np.argsort(place.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    ordered = rows.take(order) if len(sizes) > 1 else rows
-    for stop, size in zip(np.cumsum(sizes).tolist(), sizes.tolist(), strict=True):
-        example = order[stop - 1]
-        yield [int(key[example]) for key in keys], ordered.take(slice(stop - size, stop))
+    if len(sizes) > 1:
+        rows = rows.take(np.argsort(place.astype(np.min_scalar_type(len(sizes))), kind="stable"))
+    named = np.transpose([values[rank] for (values, _), rank in zip(ranked, found, strict=True)])
+    ends = pairwise([0, *np.cumsum(sizes).tolist()])
+    return rows, [_Part(key, *each) for key, each in zip(named.tolist(), ends, strict=True)]
+
+
+def _totals(
+    books: Sequence[Book], rows: Rows, facets: Sequence[str], place: Ints
+) -> Iterator[tuple[Book, str, list[int] | None, list[dict[str, Table]]]]:
+    """By book and facet, the totals of the rows at each place. The places are in order."""
+    weight = rows["weight"] * rows["sign"]
+    tallies = [book.whole.tally(rows) for book in books]
+    for facet in (WHOLE, *facets):
+        codes, group = _groups(rows, facet)
+        for book, tally in zip(books, tallies, strict=True):
+            if facet == WHOLE or book.faceted:
+                yield book, facet, codes, book.of(facet).total_each(tally, weight, group, place)
 
 
 def _groups(rows: Rows, facet: str) -> tuple[list[int] | None, Ints | None]:
@@ -123,5 +149,5 @@ def _groups(rows: Rows, facet: str) -> tuple[list[int] | None, Ints | None]:
         return None, None
     if facet == FOLDS:
         return None, mixed(units_of(rows)) % FOLD_COUNT
-    (codes,), group = positions([rows[facet]])
+    codes, group = few_positions(rows[facet])
     return codes.tolist(), group

@@ -9,7 +9,7 @@ from monitor.engine.delta import Sighting
 from monitor.metrics.fields import hash_of
 from monitor.metrics.multiclass import OTHER
 from monitor.summary.arrays import Ints
-from monitor.summary.table import positions
+from monitor.summary.table import few_positions
 
 OTHER_CODE = hash_of(OTHER)
 #: The segment of predictions that lack the field.
@@ -53,7 +53,7 @@ class Roster:
 
     def listed(self, codes: Ints) -> Ints:
         """Each hash, or the overflow's."""
-        (used,), place = positions([codes])
+        used, place = few_positions(codes)
         return np.array([c if c in self.names else OTHER_CODE for c in used.tolist()])[place]
 
     def slots(self, codes: Sequence[int]) -> Ints:

@@ -53,6 +53,20 @@ class Measure:
             for name, kind in self.tables.items()
         }
 
+    def total_each(
+        self, tally: Tally, weight: Floats, group: Ints | None, place: Ints
+    ) -> list[dict[str, Table]]:
+        """The totals of the rows at each place. Places count up from 0."""
+        count, kinds = int(place[-1]) + 1, self.tables
+        if count == 1:
+            return [{n: kind.total(tally.get(n, ()), weight, group) for n, kind in kinds.items()}]
+        span = 1 if group is None else int(group.max()) + 1
+        group = place if group is None else place * span + group
+        tables = [
+            k.total_each(tally.get(n, ()), weight, group, count, span) for n, k in kinds.items()
+        ]
+        return [dict(zip(kinds, each, strict=True)) for each in zip(*tables, strict=True)]
+
     def add(self, parts: Sequence[Totals]) -> dict[str, Table]:
         return {
             name: kind.add([part[name] for part in parts if name in part])

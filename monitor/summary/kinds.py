@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from itertools import compress
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class Kind:
     def total(self, cells: Sequence[Cells], weight: Floats, group: Ints | None = None) -> Table:
         """The table of some rows. `weight` and `group` have an entry for each row."""
         return self.settle(chain([self.loose(part, weight, group) for part in cells]))
+
+    def total_each(
+        self, cells: Sequence[Cells], weight: Floats, group: Ints, count: int, span: int
+    ) -> list[Table]:
+        """As `total` for each of `count` sets of rows. Set i has `span` groups from `i * span`."""
+        return self.total(cells, weight, group).cut(count, span)
 
     def add(self, tables: Sequence[Table]) -> Table:
         return self.settle(chain(tables))
@@ -55,15 +62,15 @@ class Sums(Kind):
     """
 
     def total(self, cells: Sequence[Cells], weight: Floats, group: Ints | None = None) -> Table:
-        parts, orderly = [], group is None or len(cells) == 1
-        for part in cells:
-            summed = None if _largest(part.amount) >= _HUGE else _summed(part, weight, group)
-            parts.append(summed or self.apart_by_size(part, weight, group))
-            orderly &= bool(summed)
-        table = chain(parts)
-        if orderly and (len(parts) == 1 or (table.key[1:] > table.key[:-1]).all()):
-            return table if table.amount.all() else table.take(table.amount != 0)
-        return gather(table)
+        huge = [_largest(part.amount) >= _HUGE for part in cells]
+        summed = _summed(
+            [part for part, big in zip(cells, huge, strict=True) if not big], weight, group
+        )
+        left = cells if summed is None else list(compress(cells, huge))
+        if summed is not None and not left:
+            return summed
+        loose = [self.apart_by_size(part, weight, group) for part in left]
+        return gather(chain([summed, *loose] if summed else loose))
 
     def apart_by_size(self, cells: Cells, weight: Floats, group: Ints | None = None) -> Table:
         """Loose cells, with huge amounts in the bins of their magnitude."""
@@ -91,6 +98,14 @@ class Histogram(Kind):
         return (counted([loose], ordered=False) if self.bins is None else None) or self.settle(
             loose
         )
+
+    def total_each(
+        self, cells: Sequence[Cells], weight: Floats, group: Ints, count: int, span: int
+    ) -> list[Table]:
+        # One set's values must not widen the bins of another.
+        fine = gather(chain([self.loose(part, weight, group) for part in cells]))
+        few = len(fine) if self.bins is None else self.bins
+        return [each if len(each) <= few else self.settle(each) for each in fine.cut(count, span)]
 
     def add(self, tables: Sequence[Table]) -> Table:
         return (counted(tables, ordered=True) if self.bins is None else None) or super().add(tables)
@@ -169,7 +184,7 @@ class Moments(Kind):
             # Nearly always a batch has one centre, and then its sums need no sorting.
             centre = part.value
             alike = centre is not None and len(centre) and centre.min() == centre.max()
-            summed = _summed(part, weight, group) if alike else None
+            summed = _summed([part], weight, group) if alike else None
             if summed and centre is not None:
                 parts.append(replace(summed, bin=summed.bin + ordinals(centre[:1])))
             else:
@@ -239,27 +254,37 @@ def _count(cells: Cells, weight: Floats) -> int:
     return len(weight if cells.row is None else cells.row)
 
 
-def _summed(cells: Cells, weight: Floats, group: Ints | None) -> Table | None:
+def _summed(cells: Sequence[Cells], weight: Floats, group: Ints | None) -> Table | None:
     """Cells added up without sorting, when their keys are few and no weight is negative."""
-    row = slice(None) if cells.row is None else cells.row
-    weight = weight[row]
-    if not len(weight) or weight.min() < 0:
+    cells = [part for part in cells if _count(part, weight)]
+    if not cells or weight.min() < 0:
         return None
-    whole = isinstance(cells.amount, float) and cells.amount == 1
-    amount = weight if whole else cells.amount * weight
-    if group is None and isinstance(cells.key, int):
-        zero = np.zeros(1, np.int64)
-        return Table(zero, zero + cells.key, zero, amount.sum(keepdims=True))
-    low, high = int(np.min(cells.key)), int(np.max(cells.key))
-    span = high - low + 1
-    if span * (1 if group is None else int(group.max()) + 1) > len(weight) + 1024:
+    ends = [
+        end
+        for key, *_ in cells
+        for end in ((int(key.min()), int(key.max())) if isinstance(key, np.ndarray) else (key,))
+    ]
+    low, span = min(ends), max(ends) - min(ends) + 1
+    groups = 1 if group is None else int(group.max()) + 1
+    if span * groups > 4 * sum(_count(part, weight) for part in cells) + 4096:
         return None
-    index: Any = cells.key - low if low else cells.key
-    if group is not None:
-        index = group[row] if span == 1 else group[row] * span + index
-    totals = np.bincount(index, amount).astype(np.float64, copy=False)
-    used = np.flatnonzero(totals)
-    return Table(used // span, used % span + low, np.zeros_like(used), totals[used])
+    totals = np.zeros(groups * span)
+    for key, amount, _, row in cells:
+        weights = weight if row is None else weight[row]
+        amounts = weights if isinstance(amount, float) and amount == 1 else amount * weights
+        own = group if group is None or row is None else group[row]
+        if isinstance(key, np.ndarray):
+            index = key - low if low else key
+            totals += np.bincount(
+                index if own is None else own * span + index, amounts, len(totals)
+            )
+        else:
+            totals[key - low :: span] += (
+                amounts.sum() if own is None else np.bincount(own, amounts, groups)
+            )
+    used = totals.nonzero()[0]
+    owner, key = np.divmod(used, span)
+    return Table(owner, key + low, np.zeros(len(used), np.int64), totals[used])
 
 
 def _lanes(values: Floats) -> Ints:
