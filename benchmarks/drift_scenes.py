@@ -15,7 +15,9 @@ from monitor.store.folder import Folder
 from monitor.summary.rows import Rows
 from monitor.times import DAY, HOUR
 
-START = 20_000 * DAY
+#: A Tuesday.
+START = 20_004 * DAY
+PROVISIONAL, FIRM = 1, 2
 
 
 @dataclass
@@ -37,6 +39,9 @@ class World:
     shuffled: bool = False
     #: The amplitude of a daily cycle, in standard deviations.
     cycle: float = 0.0
+    #: How far Saturday and Sunday differ, seven hours east of UTC; and the reference's days.
+    weekend: float = 0.0
+    days: int = 1
 
     def __post_init__(self):
         self.rng = np.random.default_rng(self.seed)
@@ -58,6 +63,8 @@ class World:
             z = z[:, who] if self.copies > 1 else z
         if self.cycle:
             z += self.cycle * np.sin(2 * np.pi * time / DAY)
+        if self.weekend:
+            z += self.weekend * (((time + 7 * HOUR) // DAY + 3) % 7 >= 5)
         z[0] = z[0] * spread + shift
         if flip:
             z[4] *= -1
@@ -68,7 +75,7 @@ class World:
         return Rows({**common, **columns})
 
     def reference(self, count):
-        rows = self.rows(count, START - DAY, DAY)
+        rows = self.rows(count, START - self.days * DAY, self.days * DAY)
         return rows.take(self.rng.permutation(count)) if self.shuffled else rows
 
     def _normal(self, count):
@@ -89,7 +96,7 @@ _SHAPES = (
 
 
 def judged(reference, periods, timed=False, **settings):
-    """The findings after each hourly period."""
+    """The findings after each period."""
     settings = DriftSettings(**settings)
     names = [name.removeprefix("feature:") for name in reference.columns if ":" in name]
     wanted = Wanted(dict.fromkeys(names))
@@ -99,12 +106,16 @@ def judged(reference, periods, timed=False, **settings):
         tracker = Tracker(folder.section("drift"), "features", plan)
         for rows in periods:
             tracker.add(tally(profile, rows, settings.period))
-            tracker.advance((int(rows["time"][-1]) // HOUR + 1) * HOUR)
+            tracker.advance((int(rows["time"][-1]) // settings.period + 1) * settings.period)
             yield tracker.findings()
 
 
 def alarms(world, reference_rows, rows, periods, **settings):
-    """For each period without drift, whether anything had an alarm."""
+    """For each period without drift, the highest `level` of its alarms."""
     traffic = (world.rows(rows, START + i * HOUR) for i in range(periods))
     found = judged(world.reference(reference_rows), traffic, world.timed, **settings)
-    return [any(each.drifted for each in findings.values()) for findings in found]
+    return [max(map(level, findings.values())) for findings in found]
+
+
+def level(drift):
+    return drift.drifted * (PROVISIONAL if drift.provisional and len(drift.alarms) == 1 else FIRM)

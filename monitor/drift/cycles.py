@@ -1,4 +1,6 @@
-"""Which columns change with the hour of the day."""
+"""Which columns change with the hour of the day, or the day of the week."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -6,8 +8,9 @@ from msgspec.structs import replace
 from monitor.drift import rule
 from monitor.drift.counts import HOURS, Counts
 from monitor.drift.profile import Profile, values_of
-from monitor.summary.arrays import Floats, Mask
+from monitor.summary.arrays import Floats, Ints, Mask
 from monitor.summary.rows import Rows
+from monitor.times import DAY
 
 _HOUR = np.arange(HOURS)
 #: Spans of the day, each of which is held against the rest: halves, eighths and single hours.
@@ -47,13 +50,35 @@ def with_swings(profile: Profile, rows: Rows) -> Profile:
         return profile
     _, days = max(each for each in clear if each[1])
     hour = (np.arange(len(rows)) * days * HOURS / len(rows)).astype(np.int64) % HOURS
-    hours = (np.flatnonzero(hour == each) for each in range(HOURS))
-    hourly = np.array(
-        [profile.count(rows.take(h), {n: v[h] for n, v in values.items()}).flat for h in hours]
+    hourly = _counted(profile, rows, values, hour, HOURS)
+    swings = _swings(profile, _SPANS[_SPANS.sum(1) == 3] @ hourly, hourly.sum(0))
+    return _having(profile, swings * cyclic(profile, hourly)[:, None])
+
+
+def with_weekly_swings(profile: Profile, rows: Rows, values: Mapping[str, Floats]) -> Profile:
+    """For a reference with times, if they cover every day of the week."""
+    weekday = rows["time"] // DAY % 7
+    if np.bincount(weekday, minlength=7).min() < len(rows) / 50:
+        return profile
+    daily = _counted(profile, rows, values, weekday, 7)
+    return _having(profile, _swings(profile, daily, daily.sum(0)))
+
+
+def _counted(
+    profile: Profile, rows: Rows, values: Mapping[str, Floats], part: Ints, parts: int
+) -> Floats:
+    members = (np.flatnonzero(part == each) for each in range(parts))
+    return np.array(
+        [profile.count(rows.take(m), {n: v[m] for n, v in values.items()}).flat for m in members]
     )
-    eighths, day = Counts(_SPANS[_SPANS.sum(1) == 3] @ hourly), Counts(hourly.sum(0)[None])
-    tests = rule.compare(profile.side(eighths), profile.side(day), profile.scores)
-    swings = tests.sizes().max(0) * cyclic(profile, hourly)[:, None]
+
+
+def _swings(profile: Profile, parts: Floats, whole: Floats) -> Floats:
+    one, other = profile.side(Counts(parts)), profile.side(Counts(whole[None]))
+    return np.asarray(rule.compare(one, other, profile.scores).sizes().max(0))
+
+
+def _having(profile: Profile, swings: Floats) -> Profile:
     pairs = zip(profile.columns, swings.tolist(), strict=True)
     return replace(profile, columns=[replace(c, swing=tuple(swing)) for c, swing in pairs])
 

@@ -65,6 +65,7 @@ def _finding(column: Column, i: int, judged: Judgement) -> ColumnDrift:
         if DISTRIBUTION in raised:
             figures["change"] = _change(tests.effect[pool, i], tests.direction[pool, i])
             moved = _moves(binning, p, q)
+            figures["provisional"] = bool(judged.provisional[alarms[:, 0], i].all())
     return ColumnDrift(
         column.kind,
         bool(raised),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from monitor.drift import bins, kinds
 from monitor.drift.counts import HOURS, Counts, fingerprints
-from monitor.drift.cycles import cyclic, with_swings
+from monitor.drift.cycles import cyclic, with_swings, with_weekly_swings
 from monitor.drift.joint import Projection, projection
 from monitor.drift.profile import Column, Profile, Sorted, errors_of, raw
 from monitor.drift.settings import Kind
@@ -85,7 +85,7 @@ def fit(rows: Rows, wanted: Wanted, timed: bool, ordered: Sorted | None = None) 
     profile = replace(profile, totals=np.vstack([totals, totals.sum(0)]))
     found = cyclic(profile, totals).tolist()
     columns = [replace(c, cyclic=is_cyclic) for c, is_cyclic in zip(columns, found, strict=True)]
-    return replace(profile, columns=columns)
+    return with_weekly_swings(replace(profile, columns=columns), rows, values)
 
 
 def fit_file(rows: Rows, wanted: Wanted, timed: bool) -> Profile:

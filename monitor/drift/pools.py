@@ -11,6 +11,7 @@ from monitor.drift.cycles import cyclic
 from monitor.drift.profile import Expected, Profile
 from monitor.drift.rule import Side, Tests
 from monitor.drift.settings import DriftSettings
+from monitor.drift.weeks import Weeks, near_weekend, recurring
 from monitor.summary.arrays import Floats, Ints, Mask
 from monitor.times import DAY
 
@@ -20,6 +21,18 @@ PAIRS, _FEWEST_PAIRS = 20, 3
 _MOST_PER_DAY = 48
 #: A swing is measured over three hours, which flattens its peak.
 _SWING_MARGIN = 1.2
+#: An effect this large is not left to wait for a cycle to explain it.
+_GROSS = 1.0
+
+
+class History(NamedTuple):
+    """The periods that had rows, by number and in order."""
+
+    #: The counts of those within `Judge.memory`; and `Judge.aged`, those within its `reach`.
+    recent: Mapping[int, Floats]
+    older: Mapping[int, Floats]
+    #: How many there have ever been.
+    judged: int
 
 
 class Judgement(NamedTuple):
@@ -32,6 +45,8 @@ class Judgement(NamedTuple):
     tests: Tests
     #: By check along the last axis.
     alarms: Mask
+    #: Where the hour or the weekend may be behind a change of the distribution.
+    provisional: Mask
 
 
 class Judge:
@@ -41,24 +56,31 @@ class Judge:
         self._alpha = alpha / max(len(profile.columns), 1)
         per_day, uneven = divmod(DAY, settings.period)
         unknown = settings.daily == "whole_days" or (settings.daily == "auto" and not profile.timed)
-        #: The periods in a day, if the reference cannot tell what is usual at each hour.
-        self._day = per_day if unknown and not uneven and 1 < per_day <= _MOST_PER_DAY else 0
+        #: The periods in a day, if cycles are allowed for.
+        even = not uneven and per_day <= _MOST_PER_DAY
+        self._per_day = per_day if even and settings.daily != "off" else 0
+        #: The same, if the reference cannot tell what is usual at each hour.
+        self._day = self._per_day if unknown and per_day > 1 else 0
         sizes = [2**i for i in range(POOLS)]
         if self._day:
             short = [size for size in sizes if size < self._day]
             sizes = short + [self._day * size for size in sizes[: POOLS - len(short)]]
         self._sizes = np.array(sizes)
-        #: How many periods it looks back on.
+        #: How many periods it pools, and how many it looks back on to find those a week earlier.
         self.memory = max(sizes[-1], 2 * self._day)
+        self.reach = self.memory + 7 * self._per_day
+
+    def aged(self, counts: Floats) -> Floats:
+        """What is kept of periods that have left the pools: a tenth of their size."""
+        return self._profile.binned(Counts(counts).cells).astype(np.float32)
 
     def once(self, counts: Counts) -> Judgement:
         """One sample, with no periods before it."""
         return self._judged(Counts(counts.flat[None]), np.ones(1, np.int64), self._alpha, 1.0)
 
-    def latest(self, past: Mapping[int, Floats]) -> Judgement:
-        """`past` has the counts of the periods that had rows, by number and in order."""
-        numbers = np.array(list(past))
-        ages, stacked = numbers[-1] - numbers, np.array(list(past.values()))
+    def latest(self, history: History) -> Judgement:
+        numbers = np.array(list(history.recent))
+        ages, stacked = numbers[-1] - numbers, np.array(list(history.recent.values()))
         inside = ages < self._sizes[:, None]
         # A pool that reaches back to no further period than the one before it adds nothing.
         used = np.diff(inside.sum(1), prepend=0) > 0
@@ -87,14 +109,42 @@ class Judge:
             quiet &= ~always | (3 * sizes >= self._day)[:, None, None]
         elif self._day and not aged:
             # With no yesterday, a change within a column's known swing may be the hour's doing.
-            swing = np.array([column.swing for column in self._profile.columns])
-            error = np.sqrt(judged.current.noise + judged.expected.side.noise)[..., None]
-            unsure = (swing > 0) & (np.minimum(sizes, ages[0] + 1) < self._day)[:, None, None]
-            alarms &= ~unsure | (judged.tests.sizes() >= _SWING_MARGIN * swing + 4 * error)
+            partial = np.minimum(sizes, ages[0] + 1) < self._day
+            unsure = (self._profile.swings > 0) & partial[:, None, None]
+            alarms &= ~(unsure & self._within_swing(judged))
             quiet &= ~unsure
+            if not self._profile.swings.any():
+                judged.provisional[partial] = True
         if (alarms.any(0) & ~alarms[0]).any():
             alarms &= ~self._over(judged, quiet, alpha, inflation)
+        if self._per_day and alarms.any():
+            self._weekly(judged, history, stacked, sizes, alpha)
+        judged.provisional[judged.tests.sizes()[..., 0] >= _GROSS] = False
         return judged
+
+    def _weekly(
+        self, judged: Judgement, history: History, stacked: Floats, sizes: Ints, alpha: float
+    ) -> None:
+        """End the alarms that last week explains, and mark those that it is too early for."""
+        profile, period, week = self._profile, self._settings.period, 7 * self._per_day
+        numbers = np.array([*history.older, *history.recent])
+        ages = numbers[-1] - numbers
+        if ages[0] >= week:
+            binned = np.array([*history.older.values(), *self.aged(stacked)], np.float64)
+            weeks, floor = Weeks(self._per_day, ages, binned), self._settings.floor
+            sides = judged.counts, judged.current, judged.expected.side
+            judged.alarms[recurring(profile, weeks, sizes, *sides, alpha, floor)] = False
+        early = max(ages[0] + 1, history.judged) < week + np.minimum(sizes, week)
+        if profile.timed and profile.swings.any():
+            judged.provisional[early[:, None] & self._within_swing(judged)[..., 0]] = True
+        else:
+            # Without times a pool is also held against the day before it.
+            lengths = np.minimum(sizes + self._day, ages[0] + 1) * period
+            judged.provisional[early & near_weekend((numbers[-1] + 1) * period, lengths)] = True
+
+    def _within_swing(self, judged: Judgement) -> Mask:
+        error = np.sqrt(judged.current.noise + judged.expected.side.noise)[..., None]
+        return np.asarray(judged.tests.sizes() < _SWING_MARGIN * self._profile.swings + 4 * error)
 
     def _judged(
         self, counts: Counts, periods: Ints, alpha: float, inflation: Floats | float
@@ -114,7 +164,8 @@ class Judge:
                 alarms[:, i, 3] &= tests.direction[:, i, -1] >= self._settings.floor / 10
             if column.projection:
                 alarms[:, i, 1 if column.joins else 3 :] = False
-        return Judgement(periods, counts, current, expected, tests, alarms)
+        provisional = np.zeros(alarms.shape[:2], bool)
+        return Judgement(periods, counts, current, expected, tests, alarms, provisional)
 
     def _side(self, counts: Counts, inflation: Floats | float) -> Side:
         side = self._profile.side(counts)

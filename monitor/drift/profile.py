@@ -34,7 +34,8 @@ class Column(Struct, frozen=True):
     kinship: float = 1.0
     #: Whether it changes with the hour of the day.
     cyclic: bool = False
-    #: Without times, by check: how far it goes up and down along the reference's rows.
+    #: By check, how far it is known to go up and down: over a day if the reference has no times,
+    #: and otherwise over a week.
     swing: tuple[float, ...] = (0.0,) * rule.CHECK_COUNT
 
 
@@ -59,6 +60,10 @@ class Profile(Struct, frozen=True, dict=True):
     @cached_property
     def kinship(self) -> Floats:
         return np.array([column.kinship for column in self.columns])
+
+    @cached_property
+    def swings(self) -> Floats:
+        return np.array([column.swing for column in self.columns])
 
     @cached_property
     def scores(self) -> Floats:
@@ -92,20 +97,21 @@ class Profile(Struct, frozen=True, dict=True):
                 cells[i], sums[i] = column.binning.count(values, weight)
         return counts
 
-    def side(self, counts: Counts, cells: Floats | None = None) -> Side:
+    def side(self, counts: Counts) -> Side:
         """Counts as the tests take them."""
-        cells = counts.cells if cells is None else cells
-        rows = np.maximum(cells.sum(-1, keepdims=True), 1e-300)
+        return Side.of(self.binned(counts.cells), counts.noise(self.kinship))
+
+    def binned(self, cells: Floats) -> Floats:
+        """Along the last axis, the weight in each bin, of the three faults, and of all rows."""
         index, width, outside = self._layout
         pools = int(np.prod(cells.shape[:-2]))
         size = len(self.columns) * (width + 1)
-        binned = np.bincount(
+        bins = np.bincount(
             (np.arange(pools)[:, None] * size + index).ravel(), cells.ravel(), pools * size
         )
-        binned = binned.reshape(*cells.shape[:-1], width + 1)[..., 1:]
-        faults = np.stack([cells[..., MISSING], cells[..., INVALID], (cells * outside).sum(-1)], -1)
-        shares = binned / np.maximum(binned.sum(-1, keepdims=True), 1e-300)
-        return Side(shares, faults / rows, counts.noise(self.kinship))
+        bins = bins.reshape(*cells.shape[:-1], width + 1)[..., 1:]
+        rest = cells[..., MISSING], cells[..., INVALID], (cells * outside).sum(-1), cells.sum(-1)
+        return np.concatenate([bins, np.stack(rest, -1)], -1)
 
     def expected(self, current: Counts, by_hour: bool = True) -> "Expected":
         """The reference as it would be at the hours of some rows."""
@@ -128,7 +134,7 @@ class Profile(Struct, frozen=True, dict=True):
             sums = np.where(cyclic[:, None], matched.sums, sums)
             rows = np.where(cyclic, matched.row_noise()[..., None], rows)
             noise = np.where(cyclic, matched.noise(self.kinship), noise)
-        shares, faults, _ = self.side(whole, cells)
+        shares, faults, _ = Side.of(self.binned(cells), noise)
         shares[..., 0] += [column.binning.spare for column in self.columns]
         shares /= np.maximum(shares.sum(-1, keepdims=True), 1e-300)
         faults[..., 2] = [column.binning.expected_outside for column in self.columns]

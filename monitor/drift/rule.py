@@ -26,6 +26,13 @@ class Side(NamedTuple):
     #: The variance of a mean over that of one row, which is 1/n for independent rows.
     noise: Floats
 
+    @staticmethod
+    def of(binned: Floats, noise: Floats) -> "Side":
+        """From weights as `Profile.binned` gives them."""
+        bins, faults, rows = binned[..., :-4], binned[..., -4:-1], binned[..., -1:]
+        valid = bins.sum(-1, keepdims=True)
+        return Side(bins / np.maximum(valid, _TINY), faults / np.maximum(rows, _TINY), noise)
+
 
 class Tests(NamedTuple):
     """Along the last axis: the three tests of the distribution, then those of the shares."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.drift_scenes import START, World, alarms, judged
+from benchmarks.drift_scenes import PROVISIONAL, START, World, alarms, judged
 from monitor.drift import rule
 from monitor.drift.fitting import JOINT
 from monitor.summary.rows import Rows
@@ -43,13 +43,13 @@ def test_the_g_test_is_scipys():
 )
 def test_unchanged_traffic_is_quiet(world, rows):
     found = [alarms(World(seed, 12, **world), 10_000, rows, 50) for seed in range(2)]
-    assert np.mean(found) <= 0.02
+    assert np.mean(np.array(found) > 0) <= 0.02
 
 
 def test_a_cycle_that_the_reference_cannot_show_is_known_from_the_second_day():
     world = World(0, 8, cycle=0.4, shuffled=True)
     found = alarms(world, 24_000, 1000, 72)
-    assert any(found[:24])
+    assert max(found[:24]) == PROVISIONAL
     assert not any(found[24:])
     assert not any(alarms(world, 24_000, 1000, 50, daily="whole_days"))
 
@@ -60,6 +60,15 @@ def test_the_order_of_a_references_rows_keeps_the_first_day_quiet(cycle, days):
     reference = world.rows(20_000, START + 7 * HOUR, int(days * 24 * HOUR))
     found = judged(reference, (world.rows(1000, START + i * HOUR) for i in range(26)))
     assert not any(each.drifted for period in found for each in period.values())
+
+
+def test_a_first_days_shift_is_provisional_until_the_day_is_whole_unless_it_is_gross():
+    found = [each["x0"] for each in history(World(0, 4), [{"shift": 0.25}] * 25)]
+    assert all(each.drifted for each in found)
+    assert [each.provisional for each in found] == [True] * 23 + [False] * 2
+    for world, shift in ((World(0, 4), 1.5), (World(0, 4, timed=True), 0.25)):
+        (found,) = history(world, [{"shift": shift}])
+        assert found["x0"].drifted and not found["x0"].provisional
 
 
 def test_a_first_day_shows_a_large_shift_at_once_and_one_within_the_swing_at_its_end():

@@ -15,7 +15,7 @@ import numpy as np
 from monitor.drift.findings import findings
 from monitor.drift.fitting import Wanted, fit
 from monitor.drift.learning import Learner
-from monitor.drift.pools import Judge
+from monitor.drift.pools import History, Judge
 from monitor.drift.profile import Profile
 from monitor.drift.settings import DriftSettings
 from monitor.drift.status import ColumnDrift
@@ -29,6 +29,8 @@ from monitor.times import FOREVER, NEVER
 
 #: Over many periods with fewer rows than this, the rows take less room than their counts.
 _SPARSE_ROWS, _SPARSE_PERIODS = 300, 4
+_AGED_AT_ONCE = 32
+_SHELVES = "sample", "periods/counts", "periods/rows", "periods/older"
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,8 @@ class Tracker:
         self.learnt = plan.profile is None
         saved = section.get(f"{key}/profile")
         self.profile = plan.profile or (saved and msgspec.convert(saved, Profile))
-        self._shelves = [
-            Shelf(section, f"{key}/{n}/") for n in ("sample", "periods/counts", "periods/rows")
-        ]
-        sample, self._counts, self._loose = (shelf.stored() for shelf in self._shelves)
+        self._shelves = [Shelf(section, f"{key}/{name}/") for name in _SHELVES]
+        sample, self._counts, self._loose, self._older = (shelf.stored() for shelf in self._shelves)
         self.learner = None
         if self.profile is None:
             self.learner = Learner(settings, plan.lateness, sample, section.get(f"{key}/learner"))
@@ -117,12 +117,16 @@ class Tracker:
             return {}
         if self._found is None:
             past = {n: self._counts[n] for n in sorted(self._counts) if n <= self._closed}
-            self._found = findings(self.profile, self._judging().latest(past) if past else None)
+            judged = (
+                self._judging().latest(History(past, self._older, self.judged)) if past else None
+            )
+            self._found = findings(self.profile, judged)
         return self._found
 
     def save(self) -> None:
         sample = self.learner.parts if self.learner else {}
-        for shelf, values in zip(self._shelves, (sample, self._counts, self._loose), strict=True):
+        held = sample, self._counts, self._loose, self._older
+        for shelf, values in zip(self._shelves, held, strict=True):
             shelf.store(values)
         if self.learner:
             self._section.put(f"{self._key}/learner", self.learner.marks)
@@ -161,9 +165,9 @@ class Tracker:
         due = self._due(until)
         numbers = {n for n in self._counts if self._closed < n <= until}
         numbers.update(distinct(due["period"]).tolist() if due else ())
-        memory, last = self._judging().memory, max(numbers, default=until)
+        last = max(numbers, default=until)
         if due and not self.on_close:
-            due = due.take(due["period"] > last - memory)
+            due = due.take(due["period"] > last - self._judging().reach)
         counted = _counted(self.profile, due, due["period"]) if due else iter(())
         following = next(counted, None)
         for number in sorted(numbers):
@@ -172,11 +176,18 @@ class Tracker:
                 following = next(counted, None)
             self._closed, self.latest, self._found = number, number, None
             self.judged += 1
-            if self.on_close or number == last:
-                self._counts = {n: c for n, c in self._counts.items() if n > number - memory}
+            if self.on_close or number == last or self.judged % _AGED_AT_ONCE == 0:
+                self._age(number)
             if self.on_close:
                 self.on_close(number)
         self._closed = until
+
+    def _age(self, latest: int) -> None:
+        judge = self._judging()
+        if leaving := sorted(n for n in self._counts if n <= latest - judge.memory):
+            counts = np.array([self._counts.pop(n) for n in leaving])
+            self._older.update(zip(leaving, map(np.copy, judge.aged(counts)), strict=True))
+        self._older = {n: each for n, each in self._older.items() if n > latest - judge.reach}
 
     def _due(self, until: int) -> Rows | None:
         """Take out the loose rows of the periods up to this one."""
