@@ -7,9 +7,10 @@ import glob
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -103,12 +104,19 @@ class Source:
     habits: dict[str, cells.Habits] = field(default_factory=dict)
 
     @cached_property
+    def names(self) -> Collection[str]:
+        """Every part's, each as the first part that has it spells it."""
+        names: dict[str, None] = {}
+        for part in self.parts:
+            known = set(map(_folded, names))
+            names.update(dict.fromkeys(n for n in part.names if _folded(n) not in known))
+        return names
+
+    @cached_property
     def columns(self) -> list[str]:
         """Every column that holds values; a nested one has its path, as in `features.age`."""
-        nests = {
-            name[:i] for name in self._paths.values() for i, c in enumerate(name) if c == "."
-        } & {name for part in self.parts for name in part.nests}
-        return [name for name in self._paths.values() if name not in nests]
+        nests = {name for part in self.parts for name in part.nests}
+        return [name for name in self.names if name not in nests]
 
     @property
     def typed(self) -> bool:
@@ -118,9 +126,9 @@ class Source:
     def find(self, name: str) -> str | None:
         """A column's real name, whatever its case and spaces, also under `features`."""
         for wanted in (name, f"features.{name}"):
-            if wanted in self._paths:
-                return self._paths[wanted]
-            near = [real for real in self._paths if _folded(real) == _folded(wanted)]
+            if wanted in self.names:
+                return wanted
+            near = [real for real in self.names if _folded(real) == _folded(wanted)]
             if len(near) > 1:
                 raise InputError(f"{self.name}: {shown(name)} could be {listed(near, ' or ')}")
             if near:
@@ -154,9 +162,7 @@ class Source:
         """The whole table at once."""
         names = self._chosen(columns)
         batches = list(self.batches(names, rows=2**31))
-        starts = [0]
-        for batch in batches[:-1]:
-            starts.append(starts[-1] + len(batch))
+        starts = list(accumulate(map(len, batches[:-1]), initial=0))
         frame = pl.DataFrame({n: joined([batch.frame[n] for batch in batches]) for n in names})
         records = joined([batch.records for batch in batches])
         return Batch(frame, self, records, [b.parts[0] for b in batches] or self.parts, starts)
@@ -167,15 +173,6 @@ class Source:
             for name in columns:
                 if part.names and _own(part, name) is None:
                     Source(part.name, [part]).column(name)
-
-    @cached_property
-    def _paths(self) -> dict[str, str]:
-        paths = dict.fromkeys(self.parts[0].names)
-        known = set(map(_folded, paths))
-        for part in self.parts[1:]:
-            paths.update(dict.fromkeys(n for n in part.names if _folded(n) not in known))
-            known.update(map(_folded, part.names))
-        return {name: name for name in paths}
 
     def _chosen(self, columns: Sequence[str] | None) -> list[str]:
         return self.columns if columns is None else list(dict.fromkeys(map(self.column, columns)))
@@ -223,6 +220,7 @@ def is_key(name: str) -> bool:
     return bool(re.search(keys, _folded(name)))
 
 
+@lru_cache(2**13)
 def _folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 

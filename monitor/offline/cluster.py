@@ -4,7 +4,7 @@ import os
 import pickle
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -28,10 +28,10 @@ PATIENCE = 30
 class _Piece(Source):
     """One file, with its columns named as in the whole table."""
 
-    spellings: dict[str, str] = field(default_factory=dict)
+    spellings: Collection[str] = ()
 
     @property
-    def _paths(self) -> dict[str, str]:
+    def names(self) -> Collection[str]:
         return self.spellings
 
 
@@ -39,7 +39,7 @@ class _Piece(Source):
 class _File:
     path: Path
     size: int
-    spellings: dict[str, str]
+    spellings: Collection[str]
 
     def open(self) -> Source:
         if not self.path.is_file() or self.path.stat().st_size != self.size:
@@ -100,7 +100,7 @@ def _files(source: Source) -> list[_File]:
         if not (os.path.isfile(part.name) and isinstance(part, Typed)):
             raise InputError(f"`dask` works on Parquet files, which {part.name} is not")
     paths = [Path(part.name).absolute() for part in source.parts]
-    return [_File(path, path.stat().st_size, source._paths) for path in paths]
+    return [_File(path, path.stat().st_size, source.names) for path in paths]
 
 
 def _in_order(

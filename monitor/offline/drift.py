@@ -1,6 +1,7 @@
 """Drift between two tables, by the rule that the daemon applies to one period."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_args
 
@@ -20,12 +21,14 @@ from monitor.engine.repeats import mixed
 from monitor.engine.watch import signals, tables
 from monitor.errors import InputError, choices, shown
 from monitor.events.files import Batch, Source, listed, open_source
+from monitor.events.schema import units_of
 from monitor.metrics import fields
 from monitor.offline.drift_totals import Current, current_of
-from monitor.offline.heap import keep_freed_memory
+from monitor.offline.heap import in_bulk
 from monitor.summary.rows import Rows
 
 _MOST_NEW = 5
+_CELLS_AT_ONCE = 2**22
 
 
 class Drift(Struct, frozen=True):
@@ -44,6 +47,7 @@ class Drift(Struct, frozen=True):
     bins: dict[str, list[Move]]
 
 
+@in_bulk()
 def drift(
     reference: Any,
     current: Any,
@@ -65,7 +69,6 @@ def drift(
     >>> drift({"plan": ["a", "b"] * 200}, {"plan": ["a"] * 400}).drift["plan"].drifted
     True
     """
-    keep_freed_memory()
     settings = convert({"floor": floor, "alpha": alpha}, DriftSettings, "drift")
     sources = open_source(reference, "the reference"), open_source(current, "the current table")
     if unit is None and any("unit" in source.columns for source in sources):
@@ -73,7 +76,8 @@ def drift(
     left_out = [*([ignore] if isinstance(ignore, str) else ignore), *filter(None, (unit, weight))]
     names, notes = _names(sources, left_out)
     declared = _declared(sources[0], features or {})
-    before, hints = _rows(sources[0], names, declared, unit, weight)
+    reader = _Reader(names, declared, unit, weight)
+    before, hints = reader.whole(sources[0])
     wanted, ordered = Wanted({n: declared.get(n) or hints.get(n) for n in names}), Sorted(before)
     profile = fit(before, wanted, timed=False, ordered=ordered)
     if not profile.columns:
@@ -88,9 +92,10 @@ def drift(
     notes += [f"{sources[1].name} lacks {shown(name)}, so it is all missing" for name in lacking]
     numeric = [c.name for c in profile.columns if c.binning.numeric and not c.projection]
     exactly = {name: ordered[name] for name in numeric if weight is None}
-    read = partial(_later_rows, names, declared, unit, weight)
-    after = current_of(sources[1], read, profile, exactly, dask)
+    after = current_of(sources[1], reader.batches, profile, exactly, dask)
     counts = after.counts
+    if not counts.rows:
+        raise InputError(f"{sources[1].name} has no rows")
     found = findings(profile, Judge(profile, settings, settings.alpha).once(counts))
     new, bins = {}, {}
     for column, cells, usual in zip(
@@ -121,7 +126,8 @@ def _names(sources: tuple[Source, Source], left_out: Sequence[str]) -> tuple[lis
     for name in left_out:
         if sources[1].find(name) is None:
             sources[0].column(name)
-    kept = [[c for c in s.columns if c not in set(map(s.find, left_out))] for s in sources]
+    gone = [set(map(source.find, left_out)) for source in sources]
+    kept = [[c for c in s.columns if c not in own] for s, own in zip(sources, gone, strict=True)]
     names, later = ([column.removeprefix("features.") for column in each] for each in kept)
     # A name that the top level has too keeps its path.
     names = [n if n == c or n not in kept[0] else c for n, c in zip(names, kept[0], strict=True)]
@@ -141,49 +147,49 @@ def _declared(source: Source, features: Mapping[str, str]) -> dict[str, Kind]:
     return declared
 
 
-def _later_rows(
-    names: Sequence[str],
-    declared: Mapping[str, Kind],
-    unit: str | None,
-    weight: str | None,
-    source: Source,
-    start: int,
-) -> Rows:
-    return _rows(source, names, declared, unit, weight, start)[0]
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a table as a profile takes it."""
 
+    names: Sequence[str]
+    declared: Mapping[str, Kind]
+    unit: str | None
+    weight: str | None
 
-def _rows(
-    source: Source,
-    names: Sequence[str],
-    declared: Mapping[str, Kind],
-    unit: str | None,
-    weight: str | None,
-    start: int = 0,
-) -> tuple[Rows, dict[str, Kind]]:
-    """The table as a profile takes it, and the kinds that its own types settle."""
-    columns = {name: real for name in names if (real := source.find(name))}
-    unit, weight = (name and source.find(name) for name in (unit, weight))
-    batch = source.read([*columns.values(), *filter(None, (unit, weight))] or source.columns[:1])
-    if not len(batch):
-        raise InputError(f"{source.name} has no rows")
-    read = {name: partial(tables.feature, batch, real) for name, real in columns.items()}
-    rows = signals.read_features(read, declared)
-    hints = tables.kinds_of(source, batch, columns, rows, declared)
-    return rows.assign(_common(batch, unit, weight, start)), hints
+    def whole(self, source: Source) -> tuple[Rows, dict[str, Kind]]:
+        """And the kinds that the table's own types settle."""
+        batch = source.read(self._wanted(source))
+        if not len(batch):
+            raise InputError(f"{source.name} has no rows")
+        rows = self._rows(batch, 0)
+        return rows, tables.kinds_of(source, batch, self._columns(source), rows, self.declared)
 
+    def batches(self, source: Source, start: int) -> Iterator[Rows]:
+        wanted = self._wanted(source)
+        for batch in source.batches(wanted, _CELLS_AT_ONCE // len(wanted) + 1):
+            yield self._rows(batch, start)
+            start += len(batch)
 
-def _common(batch: Batch, unit: str | None, weight: str | None, start: int) -> dict[str, Any]:
-    owner, weights = mixed(start + np.arange(1, len(batch) + 1)), np.ones(len(batch))
-    if unit:
-        units = batch.read(unit, fields.identifiers).column
-        owner = np.where(units == 0, owner, units)
-    if weight:
-        weights = batch.read(weight, partial(fields.numbers, low=1e-9, high=1e12)).column
-    return {
-        "time": np.zeros(len(batch), np.int64),
-        "owner": owner,
-        "weight": np.nan_to_num(weights, nan=1.0),
-    }
+    def _columns(self, source: Source) -> dict[str, str]:
+        return {name: real for name in self.names if (real := source.find(name))}
+
+    def _wanted(self, source: Source) -> list[str]:
+        others = (name and source.find(name) for name in (self.unit, self.weight))
+        return [*self._columns(source).values(), *filter(None, others)] or source.columns[:1]
+
+    def _rows(self, batch: Batch, start: int) -> Rows:
+        source, count = batch.source, len(batch)
+        unit, weight = (name and source.find(name) for name in (self.unit, self.weight))
+        owner, weights = mixed(start + np.arange(1, count + 1)), np.ones(count)
+        if unit:
+            units = batch.read(unit, fields.identifiers).column
+            owner = units_of(Rows({"unit": units, "id": owner}))
+        if weight:
+            weights = batch.read(weight, partial(fields.numbers, low=1e-9, high=1e12)).column
+            weights = np.nan_to_num(weights, nan=1.0)
+        read = {n: partial(tables.feature, batch, c) for n, c in self._columns(source).items()}
+        common = {"time": np.zeros(count, np.int64), "owner": owner, "weight": weights}
+        return signals.read_features(read, self.declared).assign(common)
 
 
 def _new_categories(name: str, current: Current) -> dict[str, float]:

@@ -1,7 +1,8 @@
-"""What `drift` needs of the current table, as totals that add over its files."""
+"""What `drift` needs of the current table, as totals that add over its batches."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,8 +18,10 @@ from monitor.summary.arrays import Floats, Ints
 from monitor.summary.rows import Rows
 
 T = TypeVar("T")
-#: Reads a table, given the number of its first row.
-Read = Callable[[Source, int], Rows]
+#: Reads a table in batches, given the number of its first row.
+Read = Callable[[Source, int], Iterator[Rows]]
+#: A table of more cells is read again for the second look, so that memory stays bounded.
+_HELD_CELLS = 2**24
 
 
 class Current(NamedTuple):
@@ -45,10 +48,21 @@ def current_of(
     counts, names = Counts.zeros(len(profile.columns)), dict[int, str]()
     spans: dict[str, Any] = dict.fromkeys(rulers, 0)
     new: dict[str, tuple[Floats, Floats]] = {}
-    held = Sorted(read(source, 0)) if dask is None else None
+    held: list[Sorted] = []
 
-    def over_rows(work: Callable[[Sorted], T]) -> Iterable[T]:
-        return by_file(source, partial(_on, read, work), client) if held is None else [work(held)]
+    def over_rows(work: Callable[[Sorted], T]) -> Iterator[T]:
+        if client is not None:
+            yield from chain.from_iterable(by_file(source, partial(_on, read, work), client))
+        elif held:
+            yield from map(work, held)
+        else:
+            cells = 0
+            for rows in read(source, 0):
+                cells += len(rows) * len(rows.columns)
+                held.append(Sorted(rows))
+                yield work(held[-1])
+                if cells > _HELD_CELLS:
+                    held.clear()
 
     with connected(dask) as client:
         marks = {name: ruler.marks for name, ruler in rulers.items()}
@@ -58,7 +72,8 @@ def current_of(
             spans = {name: total + part.spans[name] for name, total in spans.items()}
             for name, found in part.new.items():
                 new[name] = _by_code(*np.hstack([new[name], found])) if name in new else found
-        doubtful = {name: rulers[name].doubtful(own) for name, own in spans.items() if own[0].any()}
+        filled = {name: own for name, own in spans.items() if counts.rows and own[0].any()}
+        doubtful = {name: rulers[name].doubtful(own) for name, own in filled.items()}
         ranks = {name: np.zeros(2 * len(values), np.int64) for name, values in doubtful.items()}
         for each in over_rows(partial(_ranks, doubtful)) if any(map(len, ranks.values())) else ():
             ranks = {name: total + each[name] for name, total in ranks.items()}
@@ -66,8 +81,8 @@ def current_of(
     return Current(counts, exact, new, names)
 
 
-def _on(read: Read, work: Callable[[Sorted], T], source: Source, start: int) -> T:
-    return work(Sorted(read(source, start)))
+def _on(read: Read, work: Callable[[Sorted], T], source: Source, start: int) -> list[T]:
+    return [work(Sorted(rows)) for rows in read(source, start)]
 
 
 def _part(profile: Profile, marks: Mapping[str, Floats], ordered: Sorted) -> _Part:

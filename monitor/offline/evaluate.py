@@ -23,12 +23,13 @@ from monitor.offline.evaluation.piles import WHOLE, Pile, Piles
 from monitor.offline.evaluation.plan import Plan, prepare
 from monitor.offline.evaluation.results import About, Counts, Evaluation, Model
 from monitor.offline.evaluation.tables import Tables
-from monitor.offline.heap import keep_freed_memory
+from monitor.offline.heap import in_bulk
 from monitor.summary.rows import Rows
 
 _FEW_UNITS = 30
 
 
+@in_bulk()
 def evaluate(data: Any, task: str, **keywords: Any) -> Evaluation:
     """Every metric of a task, with intervals, baselines and curves.
 
@@ -39,7 +40,6 @@ def evaluate(data: Any, task: str, **keywords: Any) -> Evaluation:
     >>> evaluate(rows, task="binary", label="y", score="p").metrics["roc_auc"]
     0.75
     """
-    keep_freed_memory()
     options, settings = split({"task": task, **keywords})
     with connected(options.dask) as client:
         tables, plan = prepare(data, replace(options, dask=None), settings, client)

@@ -18,6 +18,7 @@ from monitor.engine.watch.distributions import Distributions
 from monitor.errors import InputError
 from monitor.events import files
 from monitor.events.history.base import History
+from monitor.offline.heap import in_bulk
 from monitor.offline.playback import history_of, play
 from monitor.store.faults import explained
 from monitor.store.folder import Folder
@@ -80,6 +81,7 @@ def replay_by_period(
     return _replay(config, predictions, outcomes, complete, state, rows or 0)
 
 
+@in_bulk()
 def _replay(
     config: Config,
     predictions: Any,

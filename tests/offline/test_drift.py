@@ -261,3 +261,18 @@ def test_the_report_is_text_and_does_not_grow_with_rows(rng):
     assert len(large) < 1.1 * len(small)
     assert "<b>1" not in large
     assert "&lt;b&gt;1" in large
+
+
+@pytest.mark.parametrize("held", [100, 10**6])
+def test_a_table_in_batches_gives_what_it_gives_whole(rng, monkeypatch, held):
+    before, after = (
+        {"x": rng.normal(shift, size=9000), "plan": rng.choice(list(plans), 9000)}
+        for shift, plans in ((0, "ab"), (0.2, "abc"))
+    )
+    whole = monitor.drift(before, after)
+    monkeypatch.setattr("monitor.offline.drift._CELLS_AT_ONCE", 4000)
+    monkeypatch.setattr("monitor.offline.drift_totals._HELD_CELLS", held)
+    parts = monitor.drift(before, after)
+    assert (parts.current_rows, parts.new_categories) == (9000, whole.new_categories)
+    for name in ("effect", "ks", "wasserstein"):
+        assert getattr(parts.drift["x"], name) == pytest.approx(getattr(whole.drift["x"], name))

@@ -14,7 +14,8 @@ from monitor.events.formats.part import ROW, Part, Stream, readable
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
-_CHUNK_BYTES = 2**25
+#: A chunk is parsed in every column, and the wanted ones gather to a frame.
+_CHUNK_BYTES, _FRAME_BYTES = 2**22, 2**24
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 
@@ -66,12 +67,17 @@ class Delimited(Grid):
         self.decimal_commas = self._separator != "," and any(map(_COMMA_DECIMAL.fullmatch, cells))
 
     def frames(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
-        start = 0
+        start, held = 0, []
         with readable(self.name):
             for chunk in self._chunks():
                 cells = self._parsed(chunk)
-                yield from self._picked(cells, names, start).iter_slices(rows)
+                held.append(self._picked(cells, names, start))
                 start += len(cells)
+                size = sum(frame.estimated_size() for frame in held)
+                if size >= _FRAME_BYTES or sum(map(len, held)) >= rows:
+                    yield from pl.concat(held).iter_slices(rows)
+                    held.clear()
+        yield from [pl.concat(held)] if held else ()
 
     def place(self, record: int) -> str:
         return f"{self.name}, line {next(islice(self._rows(), record, None), ('?',))[0]}"

@@ -26,7 +26,7 @@ class Typed(Part):
         for name, dtype in schema.items():
             path = (*above, name)
             self._paths[".".join(path)] = path
-            if isinstance(dtype, pl.Struct):
+            if isinstance(dtype, pl.Struct) and dtype.fields:
                 self.nests.add(".".join(path))
                 self._walk(dtype.to_schema(), path)
 
