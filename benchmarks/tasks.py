@@ -16,6 +16,8 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -29,21 +31,21 @@ from tests.metrics.tasks.samples import COCO_METRICS, as_coco
 Figures = Callable[[], Any]
 
 
-def race(what: str, ours: Figures, peers: Mapping[str, Figures], rounds: int) -> None:
+def race(ours: Mapping[str, Figures], peers: Mapping[str, Figures], rounds: int) -> None:
     best: dict[str, float] = {}
     results = {}
     for _ in range(rounds):
-        for name, action in {"": ours, **peers}.items():
+        for name, action in {**ours, **peers}.items():
             gc.collect()
             start = time.process_time()
             with contextlib.redirect_stdout(io.StringIO()):
                 results[name] = action()
             best[name] = min(best.get(name, np.inf), time.process_time() - start)
-    for name in peers:
-        np.testing.assert_allclose(results[""], results[name], atol=1e-6, err_msg=name)
-        ratio = best[name] / best[""]
+    for what, name in product(ours, peers):
+        np.testing.assert_allclose(results[what], results[name], atol=1e-6, err_msg=name)
+        ratio = best[name] / best[what]
         print(
-            f"| {what} | {best['']:.2f} s | {name} | {best[name]:.2f} s | {ratio:.1f}× |",
+            f"| {what} | {best[what]:.2f} s | {name} | {best[name]:.2f} s | {ratio:.1f}× |",
             flush=True,
         )
 
@@ -54,8 +56,8 @@ def detection(folder: Path, rounds: int) -> None:
 
     found, truth = str(folder / "found.json"), str(folder / "truth.json")
 
-    def ours() -> list[float | None]:
-        metrics = evaluate(found, "detection", truth=truth, resamples=0).metrics
+    def ours(resamples: int | None) -> list[float | None]:
+        metrics = evaluate(found, "detection", truth=truth, resamples=resamples).metrics
         return [metrics[name] for name in COCO_METRICS]
 
     def theirs(dataset: Any, judge_type: Any) -> Any:
@@ -75,7 +77,9 @@ def detection(folder: Path, rounds: int) -> None:
         for path, content in zip((found, truth), as_coco(*events.values()), strict=True):
             Path(path).write_text(json.dumps(content))
         del events, content
-        race(f"mAP, 5,000 images of {boxes} detections", ours, peers, rounds)
+        what = f"mAP, 5,000 images of {boxes} detections"
+        ways = {what: partial(ours, 0), f"{what}, with intervals": partial(ours, None)}
+        race(ways, peers, rounds)
 
 
 def text(folder: Path, rounds: int) -> None:
@@ -101,7 +105,7 @@ def text(folder: Path, rounds: int) -> None:
         for path, lines in zip(paths, task_traffic.texts(count, words).values(), strict=True):
             path.write_text("\n".join(lines))
         what = f"BLEU and ROUGE, {count:,} distinct pairs of about {words} words"
-        race(what, ours, {"sacreBLEU and rouge-score": theirs}, rounds)
+        race({what: ours}, {"sacreBLEU and rouge-score": theirs}, rounds)
 
 
 def clustering(folder: Path, rounds: int) -> None:
@@ -112,9 +116,9 @@ def clustering(folder: Path, rounds: int) -> None:
         events = task_traffic.points(count, width)
         features, clusters = np.array(events["features"]), np.array(events["prediction"])
         frame = pl.DataFrame({"prediction": clusters, "features": features})
+        what = f"Silhouette, {count:,} points of {width} features"
         race(
-            f"Silhouette, {count:,} points of {width} features",
-            lambda frame=frame: evaluate(frame, "clustering", resamples=0).metrics["silhouette"],
+            {what: lambda f=frame: evaluate(f, "clustering", resamples=0).metrics["silhouette"]},
             {"scikit-learn": lambda x=features, y=clusters: silhouette_score(x, y)},
             rounds,
         )
@@ -137,7 +141,7 @@ def ranking(folder: Path, rounds: int) -> None:
         found = pytrec_eval.RelevanceEvaluator(truth, set(names.values())).evaluate(run).values()
         return [float(np.mean([each[name] for each in found])) for name in names.values()]
 
-    race("Six ranking metrics, 100,000 lists of 10", ours, {"pytrec_eval": theirs}, rounds)
+    race({"Six ranking metrics, 100,000 lists of 10": ours}, {"pytrec_eval": theirs}, rounds)
 
 
 def live(task: str, what: str, events: Mapping[str, list[Any]], batch: int = 2000) -> None:

@@ -129,3 +129,11 @@ def test_rows_with_many_scores_are_taken_fewer_at_a_time(task, monkeypatch):
     chosen = "all" if task == "multiclass" else list(map(str, range(20)))
     assert monitor.evaluate(rows, task, score=chosen, resamples=0).n == 100
     assert sizes == [20] * 5
+
+
+def test_every_model_has_the_latency_of_the_rows():
+    rows = {"label": [0, 1] * 50, "a": [0.4] * 100, "b": [0.6] * 100, "latency": range(1, 101)}
+    first, second = monitor.evaluate(rows, "binary", score=["a", "b"]).models.values()
+    assert first.metrics["latency_p50"] == second.metrics["latency_p50"] == 50.5
+    low, high = second.intervals["latency_p50"]
+    assert 38 < low < 43 < 58 < high < 63

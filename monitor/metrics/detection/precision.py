@@ -21,11 +21,11 @@ _CLASS_SHIFT = 2 * THRESHOLDS
 _OBJECTS = 2**_CLASS_SHIFT - 1
 #: The low bits of a score hold its detection's turn. A float32 has no digits there.
 _TURN = 2**26 - 1
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**15
 #: Wide bins smooth the curve, whose peaks count: they lower AP by up to 0.25 over their number.
 _CELLS_PER_BIN, _FEWEST_BINS = 16, 128
 #: A class with few hits is not made coarse: their exact order is much of its noise.
-_COARSE_BINS, _FEW_HITS = 16, 32
+_COARSE_BINS, _FEW_HITS = 8, 32
 
 
 def untied(scores: Floats) -> Floats:
@@ -169,9 +169,9 @@ class Ranking:
     def _so_far(self, amounts: Floats) -> Floats:
         """Running totals that start again with each class."""
         running = np.cumsum(amounts, axis=-1)
-        before = (running - amounts)[..., self._starts]
-        sizes = np.diff(self._starts, append=len(self._owner))
-        return np.asarray(running - np.repeat(before, sizes, axis=-1))
+        before = running[..., self._starts] - amounts[..., self._starts]
+        running -= np.repeat(before, np.diff(self._starts, append=len(self._owner)), axis=-1)
+        return running
 
     def _adder(self, which: np.ndarray, step: Ints) -> csr_array:
         threshold, cell = np.nonzero(which)

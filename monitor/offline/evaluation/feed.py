@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from monitor.engine.repeats import mixed
 from monitor.errors import InputError, shown
+from monitor.events.schema import units_of
 from monitor.metrics.fields import hash_of, identifiers, names, numbers, optional_numbers
 from monitor.offline.evaluation.payoffs import Amount
 from monitor.offline.evaluation.plan import Plan
@@ -70,8 +72,7 @@ def feed(plan: Plan, rows: Slice, start: int, explain: bool = True) -> Feed:
         weight = weight * plan.class_weights[np.nan_to_num(label).astype(np.int64)]
     unit = None
     if plan.shared["unit"]:
-        unit = rows.read(plan.shared["unit"], identifiers)
-        unit = np.where(unit == 0, shared["id"], unit)
+        unit = units_of(Rows({**shared, "unit": rows.read(plan.shared["unit"], identifiers)}))
     groups = {name: rows.read((name,), names) for name in plan.by}
 
     problem = rows.first_problem() if rows.problems and explain else None
@@ -92,16 +93,6 @@ def feed(plan: Plan, rows: Slice, start: int, explain: bool = True) -> Feed:
         len(rows.problems),
         problem,
     )
-
-
-def mixed(values: Ints) -> Ints:
-    """Well-scattered hashes of integers (SplitMix64's last step)."""
-    bits = values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits.view(np.int64)
 
 
 def _earned(amounts: Mapping[str, Amount], rows: Slice, label: Floats) -> dict[str, Floats]:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from monitor.metrics.binary import Binary
 from monitor.metrics.contract import Totals
 from monitor.metrics.curves import Curve
-from monitor.metrics.means import mean_of
+from monitor.metrics.means import LATENCY, mean_of
 from monitor.metrics.multiclass import Multiclass
 from monitor.metrics.regression import Regression
 from monitor.offline.evaluation import payoffs, residuals, thresholds
@@ -116,10 +116,15 @@ def _score(plan: Plan, pile: Pile, resampler: Resampler, contests: bool) -> dict
     yardsticks = yardsticks if contests else []
     rulers = {f"baseline {each.metric}": each.resampled for each in yardsticks if each.resampled}
     rulers = rulers if resampler.count else {}
+    timed: dict[str, Floats] = {}
+    timed_draws: dict[str, Floats] = {}
     for model, totals in pile.totals.items():
-        values = _with_derived(plan, measure.values(totals))
+        values = _with_derived(plan, measure.values(totals) | timed)
         known = values | {name: each.value(totals[each.table]) for name, each in rulers.items()}
         drawn = resampler.replicates(model, {**measure.metrics, **rulers}, known)
+        drawn |= timed_draws
+        # Only the first model has the tables of latency.
+        timed, timed_draws = ({n: d[n] for n in LATENCY.metrics if n in d} for d in (values, drawn))
         replicates = _with_derived(plan, drawn)
         replicates = {name: each for name, each in replicates.items() if np.ndim(each)}
         intervals = {

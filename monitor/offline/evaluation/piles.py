@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from monitor.engine.repeats import mixed
 from monitor.errors import InputError, shown
 from monitor.metrics.contract import Measure, Totals
-from monitor.offline.evaluation.feed import Feed, mixed
+from monitor.metrics.means import LATENCY
+from monitor.offline.evaluation.feed import Feed
 from monitor.offline.evaluation.plan import Plan
 from monitor.summary.arrays import Array, Ints, distinct, firsts
 from monitor.summary.kinds import FINEST_SHIFT, LIVE_BINS, Histogram, Kind, Moments, Sums
@@ -108,9 +110,12 @@ def _pile(plan: Plan, feed: Feed, which: Array | slice, alone: bool) -> Pile:
     known: Array | slice = slice(None) if labelled.all() else np.flatnonzero(labelled)
     totals: dict[str, dict[str, Table]] = {model: {} for model in models}
     blocks: dict[str, dict[str, Table]] = {model: {} for model in models}
+    first = next(iter(models))
     for measures, part in ((plan.labelled, known), (plan.seen, slice(None))):
         for model, measure in ((model, each) for model in models for each in measures):
-            rows = models[model].take(part)
+            # Latency is the row's, so only the first model tallies it.
+            repeated = measure.metrics.keys() == LATENCY.metrics.keys() and model != first
+            rows = models[model].take(slice(0) if repeated else part)
             tally = measure.tally(rows) if len(rows) else {}
             for name, kind in measure.tables.items():
                 cells = tally.get(name, ())

@@ -21,6 +21,7 @@ from monitor.offline.evaluation.options import RESAMPLES
 from monitor.offline.evaluation.piles import BLOCK_BINS, Pile, strata
 from monitor.offline.evaluation.plan import Plan
 from monitor.summary.arrays import Floats, Ints, distinct, firsts
+from monitor.summary.kinds import Histogram
 from monitor.summary.table import Table, positions
 
 #: Scores are merged into this many bins of equal weight for each class, shared among classes.
@@ -28,6 +29,8 @@ _QUANTILES = 96
 _MANY_CLASSES, _RARE_ROWS = 10, 20
 _CELLS_AT_ONCE = 2**18
 _CELLS_IN_ALL = 10**8
+#: A detector's table with more cells than this gets only a few resamples, for their spread.
+_COSTLY_CELLS, _FEW = 4000, 100
 
 
 class Resampler:
@@ -111,6 +114,22 @@ class Resampler:
         kept = np.tile(2.0 * (np.arange(blocks) < blocks // 2), (self.count, 1))
         return np.asarray(np.c_[random.permuted(kept, axis=1), np.ones(self.count)])
 
+    def _is_costly(self, name: str) -> bool:
+        plan, first = self._plan, next(iter(self._pile.blocks.values()))
+        ranked = name in plan.task.macro_tables and isinstance(plan.measure.tables[name], Histogram)
+        return ranked and plan.options.resamples == RESAMPLES and len(first[name]) > _COSTLY_CELLS
+
+    def _filled_out(self, few: Floats) -> Floats:
+        """A full set of normal replicates with the spread of a few, and paired as those are.
+
+        A mean over so many rows is normal, and a spread needs fewer resamples than a tail.
+        """
+        if len(few) == self.count:
+            return few
+        mix = np.random.default_rng([self._plan.options.seed, 4]).normal(size=(self.count, _FEW))
+        # Less 3, not 1, gives the variance of Student's t.
+        return np.asarray(mix @ (few - few.mean()) / sqrt(_FEW - 3))
+
     def _of_table(
         self,
         model: str,
@@ -122,6 +141,7 @@ class Resampler:
     ) -> dict[str, Floats]:
         exact = self._pile.totals[model][name]
         weights = self._halves if macro else self._weights
+        weights = weights[:_FEW] if self._is_costly(name) else weights
         if self._plan.measure.tables[name] == curves.SCORES:
             table = _merged(table)
         elif None not in (shares := [_share(metric) for metric in metrics.values()]):
@@ -137,8 +157,8 @@ class Resampler:
         matrix = _matrix(table, column[: len(table)], (self._weights.shape[1], len(key)))
         base = Table(0 * key, key, bin_, np.ones(matrix.shape[0]) @ matrix, table.shift)
         parts: dict[str, list[Floats]] = {each: [] for each in metrics}
-        step = max(4, _CELLS_AT_ONCE // len(key))
-        for start in range(0, self.count, step):
+        step = max(4, _CELLS_AT_ONCE * (1 + 7 * macro) // len(key))
+        for start in range(0, len(weights), step):
             amount = np.ascontiguousarray(weights[start : start + step] @ matrix)
             if prior is not None:
                 amount[:, column[len(table) :]] += prior.amount[start : start + step]
@@ -146,7 +166,7 @@ class Resampler:
                 parts[each].append(_statistic(each, metric, replace(base, amount=amount), base))
         drawn = {each: np.concatenate(part) for each, part in parts.items()}
         if macro:
-            return {n: _around(values[n], drawn[n]) for n in metrics}
+            return {n: _around(values[n], self._filled_out(drawn[n])) for n in metrics}
         found = {n: _centred(n, m, drawn[n], base, exact, values[n]) for n, m in metrics.items()}
         if name == "bins" and "ece" in drawn:
             found[paired("ece")] = np.abs(drawn["ece"]).sum(-1)
@@ -189,10 +209,11 @@ def paired(metric: str) -> str:
 
 
 def _affordable(plan: Plan, pile: Pile) -> int:
-    """By default, tables as large as a detector's get as few as 200 resamples."""
+    """By default, very large tables, as of hundreds of classes, get as few as 200 resamples."""
     if plan.options.resamples != RESAMPLES:
         return plan.options.resamples
-    tables = next(iter(pile.blocks.values())).values()
+    first = next(iter(pile.blocks.values()))
+    tables = [table for name, table in first.items() if name not in plan.task.macro_tables]
     cells = sum(min(len(table), len(distinct(table.key)) * BLOCK_BINS) for table in tables)
     return min(max(_CELLS_IN_ALL // max(cells, 1), 200), RESAMPLES)
 
