@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from monitor.errors import InputError, shown
+from monitor.events.cells import ABSENT, ABSENT_AMONG_NUMBERS
 from monitor.events.files import Batch, Source, is_key, open_source
 from monitor.metrics import multiclass
 from monitor.metrics.binary import class_of
@@ -21,6 +22,7 @@ from monitor.offline.validation.options import Options
 from monitor.summary.arrays import Array, Ints
 
 TASKS = ("binary", "multiclass", "regression")
+_AMONG_NUMBERS = [*ABSENT, *ABSENT_AMONG_NUMBERS, "nan", "true", "false"]
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,20 @@ def _feature(batch: Batch, name: str) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise InputError(f"{shown(name)} holds lists or maps; leave it out with --ignore")
     worded = batch.source.typed and column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    filled = len(column) - column.null_count()
-    if worded or len(batch.reading(name, optional_numbers).problems) * 10 > filled:
-        return column.cast(pl.String).str.strip_chars()
-    return pl.Series(batch.numbers(name))
+    if not (worded or _plainly_words(column)):
+        reading = batch.reading(name, optional_numbers)
+        if len(reading.problems) * 10 <= column.count():
+            return pl.Series(batch.numbers(name) if reading.problems else reading.column)
+    return column.cast(pl.String).str.strip_chars()
+
+
+def _plainly_words(column: pl.Series) -> bool:
+    """By a sample, since finding out what is wrong with each of a million cells is slow."""
+    if column.dtype != pl.String:
+        return False
+    cells = column.gather_every(len(column) // 1000 + 1).str.to_lowercase()
+    lettered = cells.str.contains("[a-df-z]") & ~cells.is_in(_AMONG_NUMBERS)
+    return bool(2 * lettered.sum() > cells.count())
 
 
 def _task(

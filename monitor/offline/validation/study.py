@@ -1,6 +1,7 @@
 """Every fit that a validation needs, and the result that they add up to."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -133,9 +134,6 @@ def _fitted(
         else:
             trial = fits.Trial(first, next(iter(dummies.values())), nothing, cut)
         trials[subset] = trial, main
-    trials |= {
-        ("baseline", n): (fits.Trial(n, d, nothing, False), main) for n, d in dummies.items()
-    }
     work = [(trial, split) for trial, each in trials.values() for split in each]
     results = fits.run(data, work, options)
     if options.progress:
@@ -143,6 +141,10 @@ def _fitted(
         results = iter(bar)
     done = iter(list(results))
     rows = {key: [next(done) for _ in each] for key, (_, each) in trials.items()}
+    # Baselines take no time, so they must not count toward the need for workers.
+    for name, dummy in dummies.items():
+        work = [(fits.Trial(name, dummy, nothing, False), split) for split in main]
+        rows["baseline", name] = list(fits.run(data, work, replace(options, jobs=1, dask=None)))
     return {
         key: {name: np.array([row[name] for row in each]) for name in each[0]}
         for key, each in rows.items()
