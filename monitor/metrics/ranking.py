@@ -104,9 +104,10 @@ def _ranked(k: int, value: Any) -> list[str] | None:
         if value is None:
             return None
         if isinstance(value, dict):
-            scores = {item: _number(score, item) for item, score in _filled(value)}
-            value = sorted(scores, key=scores.__getitem__, reverse=True)
-    items = _names(value[:k])
+            # As in trec_eval, ties go by falling id, so the order of a map's keys tells nothing.
+            scored = [(_number(score, item), _name(item)) for item, score in _filled(value)]
+            value = [item for _, item in sorted(scored, reverse=True)]
+    items = _names(value[:k] if len(value) > k else value)
     if len(set(items)) < len(items):
         # A repeat takes up its place and earns nothing. No item has the empty name.
         first = {item: i for i, item in reversed(list(enumerate(items)))}

@@ -41,6 +41,13 @@ def test_ndcg_of_scored_items_is_that_of_scikit_learn(gain):
     assert figures(*maps, k=5, gain=gain)["ndcg"] == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize("order", ["abc", "cab"])
+def test_tied_scores_rank_as_in_trec_eval_whatever_the_order_of_the_keys(order):
+    run, truth = dict.fromkeys(order, 0.5), {"a": 1}
+    found = pytrec_eval.RelevanceEvaluator({"q": truth}, {"recip_rank"}).evaluate({"q": run})
+    assert figures([run], [truth])["mrr"] == pytest.approx(found["q"]["recip_rank"])
+
+
 def test_a_list_shorter_than_k_can_be_perfect():
     found = figures([["a"]], [["a"]])
     assert (found["ndcg"], found["map"], found["precision"]) == (1, 1, 0.1)
