@@ -2,12 +2,17 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64
 
 from monitor.engine.clock import Flow
 from monitor.engine.engine import Engine
+from monitor.engine.repeats import mixed
 from monitor.engine.watch.tables import feature
 from monitor.errors import InputError
 from monitor.events.batch import Batch, EventKind, Rejection
@@ -17,6 +22,7 @@ from monitor.events.history.base import ROWS, Excerpt, History
 from monitor.events.history.lines import Lines
 from monitor.events.history.table import Table
 from monitor.events.schema import Arrival
+from monitor.metrics.fields import Reading
 from monitor.times import DAY, NEVER
 
 log = logging.getLogger("pantau")
@@ -36,6 +42,8 @@ def play(engine: Engine, made: History, came: History | None, kept: bool) -> Non
     wall = time.time_ns() // 1000
     wall = wall if kept else _present(list(inputs.values()), wall)
     excerpts = {kind: each.excerpts(engine.config.lateness) for kind, each in inputs.items()}
+    if came is None and not made.has("id"):
+        excerpts["predictions"] = _numbered(made, excerpts["predictions"])
     reached = dict.fromkeys(inputs, NEVER)
     accounts = {kind: _Account(history.source.name) for kind, history in inputs.items()}
     # Past the end of the outcomes nothing is known of them, so they hold the clock for good.
@@ -61,6 +69,20 @@ def play(engine: Engine, made: History, came: History | None, kept: bool) -> Non
             engine.step(flows, 0, wall)
 
 
+def _numbered(history: History, excerpts: Iterator[Excerpt]) -> Iterator[Excerpt]:
+    """With ids that are the same for the same file under any name, and new for the next day's."""
+    salt = None
+    for excerpt in excerpts:
+        raw = excerpt.raw
+        if salt is None:
+            digest = xxh3_64(b"" if history.times is None else history.times.tobytes())
+            digest.update(b"".join(map(raw.text, range(min(len(raw), 100)))))
+            salt = digest.intdigest() >> 1
+        ids = Reading(mixed(mixed(excerpt.rows[raw.message] ^ salt) + raw.place), {})
+        values: dict[str, Any] = {**raw.values, "id": lambda _, ids=ids: ids}
+        yield excerpt._replace(raw=replace(raw, values=values))
+
+
 def _present(files: list[History], wall: int) -> int:
     """A few rows from the future are faults. Many are a simulation, which has its own present."""
     times = np.concatenate([[], *(each.times for each in files if each.times is not None)])
@@ -72,7 +94,6 @@ def _checked(engine: Engine, made: History, came: History | None) -> dict[EventK
     for segment in engine.config.segments:
         made.require(segment)
     if came is None:
-        made.numbered = not made.has("id")
         return {"predictions": made}
     made.require("id")
     if not came.has("unit"):

@@ -1,18 +1,14 @@
-"""What every format shares: the order of the rows, and times and ids for those that lack them."""
+"""What every format shares: the order of the rows, and times for those that lack them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64
 
 from monitor.errors import InputError
 from monitor.events.batch import RawEvents
 from monitor.events.files import Source
-from monitor.metrics.fields import Reader, Reading
 from monitor.summary.arrays import Ints
 from monitor.times import NEVER
 
@@ -32,8 +28,6 @@ class History(ABC):
         self.source = source
         #: For each row of the file, its time or the one it is to have. None if no row has one.
         self.times: Ints | None = None
-        #: Whether rows are given ids of their own, as nothing has to be joined to them.
-        self.numbered = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -60,17 +54,8 @@ class History(ABC):
     def excerpts(self, lateness: int) -> Iterator[Excerpt]:
         times = self.times
         if times is None or (np.maximum.accumulate(times) - times <= lateness).all():
-            found = self._in_file_order()
-        else:
-            found = self._in(np.argsort(times, kind="stable"))
-        salt = None
-        for excerpt in found:
-            raw = excerpt.raw
-            if self.numbered:
-                salt = salt or self._salt(raw)
-                ids = partial(_numbered, salt, excerpt.rows[raw.message], raw.place)
-                raw = replace(raw, values={**raw.values, "id": ids})
-            yield excerpt._replace(raw=raw)
+            return self._in_file_order()
+        return self._in(np.argsort(times, kind="stable"))
 
     def borrow_times(self, predictions: "History") -> None:
         """Outcomes without times are taken to have come with their predictions."""
@@ -93,15 +78,3 @@ class History(ABC):
                 *(times[given.take(i, mode="clip")] for i in (after - 1, after))
             )
             self.times = times
-
-    def _salt(self, first: RawEvents) -> str:
-        """The same for the same file under any name, and another for the next day's."""
-        digest = xxh3_64(b"" if self.times is None else self.times.tobytes())
-        for i in range(min(len(first), 100)):
-            digest.update(first.text(i))
-        return digest.hexdigest()
-
-
-def _numbered(salt: str, rows: Ints, places: Ints, reader: Reader) -> Reading:
-    pairs = zip(rows.tolist(), places.tolist(), strict=True)
-    return reader([f"{salt}:{row}:{place}" for row, place in pairs])

@@ -65,9 +65,8 @@ class Table(History):
 
     def _names(self) -> list[str]:
         fields = (*self._values.values(), *self._features.values())
-        return [origin.column for origins in fields for origin in origins] or self.source.columns[
-            :1
-        ]
+        named = [origin.column for origins in fields for origin in origins]
+        return named or self.source.columns[:1]
 
     def _in_file_order(self) -> Iterator[Excerpt]:
         start = 0
