@@ -1,6 +1,7 @@
 """A simulated fraud model: two variants score payments, and the labels come seconds later."""
 
 import heapq
+import secrets
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ class Payments:
     """Only v2 knows how far from home a payment is, so it is the better model."""
 
     def __init__(self, seed: int | None = 0) -> None:
-        self._rng = np.random.default_rng(seed)
+        """The seed fixes every draw and every id. None takes a new one."""
+        seed = secrets.randbits(48) if seed is None else seed
+        self._rng, self._prefix = np.random.default_rng(seed), f"pay-{seed:x}"
         self._count = 0
         self._due: list[tuple[float, str, int]] = []
 
@@ -70,7 +73,7 @@ class Payments:
         ):
             features = dict(zip(columns, row, strict=True))
             self._count += 1
-            event: Event = {"id": f"pay-{time:.0f}-{self._count}", "time": time}
+            event: Event = {"id": f"{self._prefix}-{self._count}", "time": time}
             event.update(
                 {key: features.pop(key) for key in ("variant", "unit", "score", "latency")}
             )

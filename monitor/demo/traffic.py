@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from monitor.client import Client
@@ -14,7 +15,11 @@ from monitor.errors import InputError
 from monitor.events.batch import KINDS, EventKind
 
 MODEL = "fraud"
-_TICK = 0.2
+TICKS_A_SECOND = 5
+#: The ticks that are sent together, at most, to catch up.
+_AT_ONCE = 10
+#: Seconds. A machine that has slept for longer does not make up for it.
+_LONGEST_GAP = 60
 
 Send = Callable[[EventKind, list[Event]], None]
 
@@ -26,20 +31,32 @@ class Script(NamedTuple):
     #: The seconds before the fault begins.
     after: float
 
-    def fault_at(self, elapsed: float) -> str:
-        return self.fault if elapsed >= self.after or self.fault in FROM_THE_START else "none"
+    def predictions(self, payments: Payments, began: float, tick: int) -> list[Event]:
+        """Those of one tick. They do not depend on when, or how late, they are asked for."""
+        start, end = tick / TICKS_A_SECOND, (tick + 1) / TICKS_A_SECOND
+        count = self.rate * (tick + 1) // TICKS_A_SECOND - self.rate * tick // TICKS_A_SECOND
+        fault = self.fault if start >= self.after or self.fault in FROM_THE_START else "none"
+        return payments.predictions(began + start, began + end, count, fault) if count else []
 
 
 def play(script: Script, payments: Payments, send: Send, stopped: threading.Event) -> None:
-    began = last = time.time()
-    while not stopped.wait(_TICK):
-        now = time.time()
-        start = max(last, now - 5)  # A machine that has slept does not make up for it.
-        if (count := round(script.rate * (now - start))) > 0:
-            fault = script.fault_at(now - began)
-            send("predictions", payments.predictions(start, now, count, fault))
-            last = now
-        send("outcomes", payments.outcomes(now))
+    # From a whole second, so that periods of drift cut the traffic in one of few ways.
+    began, done = int(time.time()), 0
+    while not stopped.wait(1 / TICKS_A_SECOND):
+        behind = time.time() - began - done / TICKS_A_SECOND
+        if abs(behind) > _LONGEST_GAP:
+            began += int(behind)
+            continue
+        ticks = range(done, done + min(int(behind * TICKS_A_SECOND), _AT_ONCE))
+        done += len(ticks)
+        send("predictions", [e for t in ticks for e in script.predictions(payments, began, t)])
+        send("outcomes", payments.outcomes(began + done / TICKS_A_SECOND))
+
+
+def log_to(client: Client, kind: EventKind, events: list[Event]) -> None:
+    log = client.log_prediction if kind == "predictions" else client.log_outcome
+    for event in events:
+        log(**event)
 
 
 def play_to(script: Script, url: str | None, brokers: str | None) -> None:
@@ -50,13 +67,7 @@ def play_to(script: Script, url: str | None, brokers: str | None) -> None:
         client = Client(MODEL, url=url, kafka=kafka, topics=topics if kafka else None)
     except ValueError as error:
         raise InputError(str(error)) from None
-
-    def send(kind: EventKind, events: list[Event]) -> None:
-        log = client.log_prediction if kind == "predictions" else client.log_outcome
-        for event in events:
-            log(**event)
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with client, suppress(KeyboardInterrupt):
-        # With a seed, a second run would send the first one's users and labels again.
-        play(script, Payments(seed=None), send, threading.Event())
+        # With a seed, a second run would send the first one's ids, users and labels again.
+        play(script, Payments(seed=None), partial(log_to, client), threading.Event())

@@ -1,13 +1,18 @@
 import json
 import re
 import time
+from itertools import cycle, repeat
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from kafka.admin import NewTopic
 
 from monitor.cli.main import main
+from monitor.demo import traffic
+from monitor.demo.payments import Payments
 from tests.deploy.stack import Traffic
+from tests.services.pantau import Pantau
 from tests.services.process import eventually
 
 
@@ -30,6 +35,27 @@ def test_the_demo_reaches_a_verdict_and_a_drift_alarm_within_a_minute(tmp_path):
         assert demo.process.returncode == 0
 
 
+def test_the_traffic_is_the_same_however_the_sender_is_held_up(monkeypatch):
+    def played(delays):
+        clock, sent = SimpleNamespace(now=1e9), {"predictions": [], "outcomes": []}
+
+        def wait(_):
+            clock.now += next(delays)
+            return len(sent["outcomes"]) >= 500
+
+        def send(kind, events):
+            sent[kind] += events
+
+        monkeypatch.setattr(traffic, "time", SimpleNamespace(time=lambda: clock.now))
+        traffic.play(
+            traffic.Script(123, "missing", 2), Payments(7), send, SimpleNamespace(wait=wait)
+        )
+        return [events[:500] for events in sent.values()]
+
+    steady = played(repeat(0.2))
+    assert played(cycle([0.01, 3.3, 0.25, -0.4])) == steady
+
+
 def test_its_traffic_can_go_to_kafka(tmp_path, broker):
     with broker.admin() as admin:
         admin.create_topics([NewTopic(f"fraud.{k}", 1, 1) for k in ("predictions", "outcomes")])
@@ -39,6 +65,12 @@ def test_its_traffic_can_go_to_kafka(tmp_path, broker):
         assert demo.process.returncode == 0
     ids = {json.loads(message.value)["id"] for message in broker.messages("fraud.predictions")}
     assert {json.loads(message.value)["id"] for message in outcomes} <= ids
+
+
+def test_its_traffic_can_go_to_a_daemon(tmp_path):
+    config = {"models": {"fraud": {"task": "binary", "outcomes": {"wait": "1h"}}}}
+    with Pantau(tmp_path / "daemon", config) as daemon, Traffic(tmp_path, "--to", daemon.url):
+        eventually(lambda: daemon.status("fraud")["predictions"]["labelled"], every=0.3)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+from monitor.client import Client
 from monitor.demo.faults import FROM_THE_START
 from monitor.demo.payments import Payments, write_reference
 from monitor.demo.show import SETTINGS
-from monitor.demo.traffic import Script, play
+from monitor.demo.traffic import Script, log_to, play
 from tests.deploy.files import DEPLOY, read
 from tests.services.pantau import Pantau
 from tests.services.process import Server, eventually, free_port
@@ -97,6 +98,20 @@ def hurried_rules():
     return re.sub(r"for: \d+m", "for: 2s", re.sub(r"\[\d+[mh]\]", f"[{4 * SCRAPE}s]", text))
 
 
+def scenes(faults, reference):
+    """By model: its settings, its script, and the seed of its payments.
+
+    The hurried rules fire on one scrape, so chance must never cross a limit, whenever that comes.
+    With these seeds it stays well short of each.
+    """
+    reference = {"reference": str(reference)}
+    healthy = read("compose/pantau.yaml")["models"][HEALTHY] | reference
+    found = {HEALTHY: (healthy | {"drift": SETTINGS["drift"]}, Script(500, "none", 0), 0)}
+    for fault in faults:
+        found[fault] = _settings(fault, reference), Script(400, fault, 4), 2
+    return found
+
+
 def _settings(fault, reference):
     """The demo's, less the parts that the fault does not bear on, to spare the machine."""
     settings = {
@@ -116,13 +131,11 @@ def _settings(fault, reference):
 def running(folder, broker, faults):
     """The healthy model's events go through the client, a relay and Kafka."""
     write_reference(folder / "reference.parquet")
-    reference = {"reference": str(folder / "reference.parquet")}
+    played = scenes(faults, folder / "reference.parquet")
     topics = {"predictions": broker.topic(3), "outcomes": broker.topic(3)}
-    healthy = read("compose/pantau.yaml")["models"][HEALTHY] | reference
-    healthy |= {"topics": topics, "drift": {"period": "5s"}}
-    faulty = {fault: _settings(fault, reference) for fault in faults}
-    kafka = {"brokers": [broker.address], "group": topics["outcomes"]}
-    config = {"kafka": kafka, "models": {HEALTHY: healthy, **faulty}}
+    models = {name: settings for name, (settings, _, _) in played.items()}
+    models[HEALTHY]["topics"] = topics
+    config = {"kafka": {"brokers": [broker.address], "group": topics["outcomes"]}, "models": models}
     (folder / "alerts.yml").write_text(hurried_rules())
     with ExitStack() as stack:
         enter = stack.enter_context
@@ -130,16 +143,12 @@ def running(folder, broker, faults):
         manager = enter(Alertmanager(folder / "alertmanager", webhook))
         daemon = enter(Pantau(folder / "daemon", config))
         relay = enter(Pantau(folder / "relay", config, "--role", "relay"))
-        enter(Traffic(folder / "traffic", "--to", relay.url, "--fault", "none", "--rate", "500"))
+        client = enter(Client(HEALTHY, url=relay.url))
         stopped = threading.Event()
         stack.callback(stopped.set)
-        for seed, fault in enumerate(faults, 2):
-            arguments = (
-                Script(400, fault, 4),
-                Payments(seed),
-                partial(_send, daemon, fault),
-                stopped,
-            )
+        for name, (_, script, seed) in played.items():
+            send = partial(log_to, client) if name == HEALTHY else partial(_send, daemon, name)
+            arguments = script, Payments(seed), send, stopped
             threading.Thread(target=play, args=arguments, daemon=True).start()
         eventually(lambda: daemon.status(HEALTHY)["predictions"]["received"], every=0.5)
         alerting = {"alertmanagers": [{"static_configs": [{"targets": [manager.address]}]}]}
