@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 from math import inf, log
 
+from monitor.client.values import text_of
+
 
 def assign(unit: object, experiment: str, split: Mapping[str, float]) -> str:
     """The same variant for the same unit, experiment and split, on any machine.
@@ -14,10 +16,8 @@ def assign(unit: object, experiment: str, split: Mapping[str, float]) -> str:
     >>> assign("u-42", "v2-rollout", {"v1": 0.5, "v2": 0.5})
     'v1'
     """
-    if unit is None or unit == "":
+    if not (name := text_of(unit)):
         raise ValueError("assign needs a unit, such as a user's id")
-    # As in events, 7, 7.0 and "7" are one unit.
-    name = int(unit) if isinstance(unit, float) and unit.is_integer() else unit
     winner, best = None, inf
     for variant, share in split.items():
         if not 0 <= share < inf:

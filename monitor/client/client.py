@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from monitor.client.outbox import Counts, Outbox, Sink
-from monitor.client.values import plain
+from monitor.client.values import plain, text_of
 
 DEFAULT_URL = "http://127.0.0.1:9750"
 LARGEST_EVENT = 2**20
@@ -122,8 +122,7 @@ class Client:
             body = self._encode(fields)
             if len(body) > LARGEST_EVENT:
                 raise ValueError(f"it has {len(body):,} bytes, and the limit is 1 MiB")
-            key: Any = fields.get("unit") if id is None else id
-            key = key.tolist() if self._to_kafka and hasattr(key, "tolist") else key
+            key = (text_of(id) or text_of(fields.get("unit"))) if self._to_kafka else ""
             self._outbox.add((model, kind, key, body))
         except Exception as error:
             self._outbox.drop(str(error))

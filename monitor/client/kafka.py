@@ -21,7 +21,8 @@ class KafkaSink:
         kind = entries[0][1]
         if kind not in self._topics:
             return Sent([], len(entries), f"`topics` names no topic for {kind}")
-        messages = [Message(self._topics[kind], _key(key), body) for _, _, key, body in entries]
+        topic = self._topics[kind]
+        messages = [Message(topic, key.encode() or None, body) for _, _, key, body in entries]
         written = self._producer.write(messages)
         left = set(map(id, written.left))
         retry = [entry for entry, sent in zip(entries, messages, strict=True) if id(sent) in left]
@@ -30,10 +31,3 @@ class KafkaSink:
 
     def close(self) -> None:
         self._producer.close()
-
-
-def _key(value: object) -> bytes | None:
-    """7, 7.0 and "7" are one id."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return None if value is None else str(value).encode(errors="replace")

@@ -2,15 +2,16 @@
 
 import logging
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from monitor.client.reminders import Reminders
+
 log = logging.getLogger("monitor.client")
 
 #: An event's model, its kind (`predictions` or `outcomes`), its key and its JSON.
-Entry = tuple[str | None, str, object, bytes]
+Entry = tuple[str | None, str, str, bytes]
 
 #: About what Python needs to hold an entry, beyond its JSON.
 _OVERHEAD = 200
@@ -57,7 +58,7 @@ class Outbox:
         self._arrived, self._hurry = threading.Event(), threading.Event()
         self._bytes = self._added = self._done = self._rejected = self._dropped = 0
         self._drops_told, self._drop_reason = 0, ""
-        self._told: dict[str, float] = {}
+        self._reminders = Reminders(_QUIET)
         self._thread: threading.Thread | None = None
         self._closed = False
 
@@ -78,7 +79,7 @@ class Outbox:
             self._dropped += 1
             self._drop_reason = reason
         # The sending thread may be waiting out an outage, which is just when this must be said.
-        if self._may_tell("drops"):
+        if self._reminders.due("drops"):
             self._tell_drops()
 
     def counts(self) -> Counts:
@@ -147,10 +148,10 @@ class Outbox:
                     return
                 entries, refused, reason = self._attempt(sink, entries)
                 rejected += refused
-                if refused and self._may_tell("rejected"):
+                if refused and self._reminders.due("rejected"):
                     log.warning("%d of the %s were rejected: %s", refused, route[1], reason)
                 if entries:
-                    if self._may_tell("retry"):
+                    if self._reminders.due("retry"):
                         log.warning("Cannot send events to Pantau: %s. Trying again.", reason)
                     self._hurry.wait(pause)
                     self._hurry.clear()
@@ -167,13 +168,6 @@ class Outbox:
             return sink.send(entries)
         except Exception as error:
             return Sent(entries, 0, f"{type(error).__name__}: {error}")
-
-    def _may_tell(self, subject: str) -> bool:
-        now = time.monotonic()
-        if now - self._told.get(subject, now - 2 * _QUIET) < _QUIET:
-            return False
-        self._told[subject] = now
-        return True
 
     def _tell_drops(self) -> None:
         if self._dropped > self._drops_told:

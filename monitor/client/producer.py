@@ -1,17 +1,17 @@
 """Writes to Kafka through kafka-python, for the client and the relay."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaProducer, errors
 from kafka.net import KafkaNetClient
 
+_CREATES = "allow_auto_create_topics"
 _OPTIONS = {
     # The broker then recognises a retry, however long the outage between the tries.
     "enable_idempotence": True,
     "delivery_timeout_ms": 600_000,
-    "allow_auto_create_topics": False,
+    _CREATES: False,
     "batch_size": 2**18,
     "linger_ms": 10,
     # The broker's own limit decides.
@@ -49,13 +49,13 @@ class Written(NamedTuple):
 
 
 def connected(kind: Callable[..., Any], options: Mapping[str, Any]) -> Any:
-    """A consumer or producer. Left alone, one that fails to connect leaks its thread and files."""
+    """Any of its clients. Left alone, one that fails to connect leaks its thread and files."""
     made = []
 
     def network(**config: Any) -> Any:
         made.append(KafkaNetClient(**config))
         # Version 3.0.13 takes this option but does not pass it on, and so creates topics.
-        made[-1].cluster.config["allow_auto_create_topics"] = config["allow_auto_create_topics"]
+        made[-1].cluster.config[_CREATES] = config.get(_CREATES, False)
         return made[-1]
 
     try:
@@ -64,6 +64,15 @@ def connected(kind: Callable[..., Any], options: Mapping[str, Any]) -> Any:
         for each in made:
             each.close()
         raise
+
+
+def abandon(producer: Any) -> None:
+    """Stop it at once. Whatever it has not sent is dropped."""
+    try:
+        producer.close(timeout=0)
+    except errors.KafkaError:
+        # With messages unsent, it raises before it has stopped its thread.
+        producer._sender.force_close()
 
 
 class Producer:
@@ -89,8 +98,7 @@ class Producer:
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
-            with suppress(errors.KafkaError):
-                producer.close(timeout=1)
+            abandon(producer)
 
     def _write(self, messages: Sequence[Message]) -> Written:
         if not messages:

@@ -26,6 +26,15 @@ def plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 
+def text_of(name: Any) -> str:
+    """Of an id or a unit; empty if there is none. As in events, 7, 7.0 and "7" are one."""
+    if hasattr(name, "tolist"):
+        name = name.tolist()
+    if isinstance(name, float) and name.is_integer():
+        name = int(name)
+    return "" if name is None else str(name)
+
+
 def _labelled(value: Any) -> Any:
     """A mapping, or a pandas Series, which is a list unless its labels are names."""
     items = dict(value.items())

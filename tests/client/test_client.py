@@ -145,10 +145,11 @@ def test_with_no_daemon_the_buffer_is_bounded_and_drops_are_counted(caplog):
     for i in range(1000):
         client.log_prediction(i, score=1)
     assert "the buffer is full" in caplog.text
-    assert not client.close(0.3)
+    eventually(lambda: "Cannot send" in caplog.text)
+    assert not client.close(0.1)
     sent, buffered, dropped, _ = client.counts()
     assert sent == 0 and 0 < buffered < 50 and buffered + dropped == 1000
-    assert f"{buffered} events unsent" in caplog.text and "Cannot send" in caplog.text
+    assert f"{buffered} events unsent" in caplog.text
 
 
 def test_threads_lose_nothing(recorder):
@@ -236,6 +237,16 @@ def test_kafka_messages_are_keyed_by_id_and_wait_for_their_topic(broker):
         for topic in topics.values()
     )
     assert first == second and [key for key, _ in first] == list(range(30))
+
+
+def test_an_outcome_with_an_empty_id_is_keyed_by_its_unit(broker):
+    """A worker stops at a valid event that has no key."""
+    topics = {"outcomes": broker.topic()}
+    with Client("m", kafka={"bootstrap_servers": broker.address}, topics=topics) as client:
+        for nothing in (None, ""):
+            client.log_outcome(nothing, unit=0, revenue=1)
+        assert client.flush(30)
+    assert [record.key for record in broker.messages(topics["outcomes"])] == [b"0"] * 2
 
 
 def test_a_daemon_that_starts_late_counts_everything(tmp_path, caplog):

@@ -5,7 +5,6 @@ trimmed up to the first step that a living file needs. Where small steps or dead
 up behind an old file, that file is written again, a little at each step.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -73,11 +72,10 @@ class Changelog:
                 for name in last.files.keys() - step.files.keys():
                     _file(path, name).unlink(missing_ok=True)
                 for name, start, data in step.pieces:
-                    with open(
-                        os.open(_file(path, name), os.O_RDWR | os.O_CREAT, 0o600), "r+b"
-                    ) as f:
-                        f.seek(start)
-                        f.write(data)
+                    _file(path, name).touch(0o600)
+                    with _file(path, name).open("r+b") as file:
+                        file.seek(start)
+                        file.write(data)
                 self._steps.append((step.cost, offsets.start))
                 last = step
             folder.adopt(last.sections)
@@ -141,8 +139,6 @@ def steps_of(
     start, end = (cluster.offsets([partition], at).get(partition) for at in ("earliest", "latest"))
     if start is None or end is None:
         raise Unreachable(f"{partition.topic} partition {partition.number} has no leader")
-    if start == end:
-        return
     assembly = Assembly()
     with closing(open_reader({partition: start})) as reader:
         while reader.position(partition) < end:

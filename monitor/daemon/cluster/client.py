@@ -1,11 +1,11 @@
 """What a cluster needs of a Kafka client beyond reading. Every call may raise Unreachable."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from monitor.config.kafka import KafkaSettings
 from monitor.daemon.feed import Partition
-from monitor.daemon.kafka.contract import Refused, Unreachable
+from monitor.daemon.kafka.contract import Refused
 from monitor.daemon.kafka.options import uses_librdkafka
 
 #: The group gives away the shards of a worker that has been silent for this long.
@@ -13,16 +13,6 @@ SESSION_MS = 10_000
 HEARTBEAT_MS = 1000
 #: How long a call waits for a broker.
 PATIENCE = 10
-COPIES = 3
-
-
-class Fenced(Unreachable):
-    """Another writer has taken the name."""
-
-
-class NewTopic(NamedTuple):
-    partitions: int
-    settings: Mapping[str, str]
 
 
 class Writer(Protocol):
@@ -39,28 +29,26 @@ class Member(Protocol):
     def close(self) -> None: ...
 
 
-class Client(Protocol):
-    def writer(self, name: str) -> Writer:
-        """Fences the earlier writers of that name, and settles what they left open."""
-
-    def member(self, group: str, topic: str) -> Member:
-        """Reads nothing from the topic, which only stands for the work to share out."""
-
-    def create(self, topics: Mapping[str, NewTopic]) -> None:
-        """With a copy on up to COPIES brokers."""
-
-    def trim(self, offsets: Mapping[Partition, int]) -> None:
-        """Delete the messages before these."""
-
-
-def client_of(settings: KafkaSettings) -> Client:
+def open_writer(settings: KafkaSettings, name: str) -> Writer:
+    """Fences the earlier writers of that name, and settles what they left open."""
     if uses_librdkafka(settings):
-        from monitor.daemon.cluster.native_client import NativeClient
+        from monitor.daemon.cluster.native_client import NativeWriter
 
-        return NativeClient(settings)
-    from monitor.daemon.cluster.python_client import PythonClient
+        return NativeWriter(settings, name)
+    from monitor.daemon.cluster.python_client import PythonWriter
 
-    return PythonClient(settings)
+    return PythonWriter(settings, name)
+
+
+def join_group(settings: KafkaSettings, group: str, topic: str) -> Member:
+    """Reads nothing from the topic, which only stands for the work to share out."""
+    if uses_librdkafka(settings):
+        from monitor.daemon.cluster.native_client import NativeMember
+
+        return NativeMember(settings, group, topic)
+    from monitor.daemon.cluster.python_client import PythonMember
+
+    return PythonMember(settings, group, topic)
 
 
 def denied(cause: object) -> Refused:

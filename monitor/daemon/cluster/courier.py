@@ -8,19 +8,19 @@ from contextlib import closing
 from typing import NamedTuple
 
 from monitor.config.daemon import Config
-from monitor.daemon.cluster import guard
-from monitor.daemon.cluster.client import NewTopic, Writer, client_of
+from monitor.daemon.cluster import admin, guard
+from monitor.daemon.cluster.admin import NewTopic
+from monitor.daemon.cluster.client import Writer, open_writer
 from monitor.daemon.cluster.wire import Bulletin, Names, settings_of, split, topics_of
 from monitor.daemon.feed import Partition, Position
 from monitor.daemon.kafka.cluster import PythonCluster
-from monitor.daemon.kafka.contract import Cluster, Refused, Topic, Unreachable
+from monitor.daemon.kafka.contract import Cluster, Topic, Unreachable
 from monitor.daemon.kafka.options import connection_options
-from monitor.errors import InputError
+from monitor.daemon.kafka.outage import Outage
 
 log = logging.getLogger("pantau")
 
 _TRIM_SECONDS = 60
-_REMIND = 60
 _KEPT = {"cleanup.policy": "delete", "retention.bytes": "-1", "segment.bytes": str(2**27)}
 _ORDERS = {**_KEPT, "retention.ms": str(600_000), "segment.ms": str(600_000)}
 #: The aggregator trims what it has committed, so this is how long it may be away.
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 class Courier:
     def __init__(self, config: Config, shards: int | None, wake: Callable[[], None]) -> None:
         self._models, self._settings = config.models, settings_of(config)
-        self._client, self._names = client_of(self._settings), Names.of(self._settings)
+        self._names, self._outage = Names.of(self._settings), Outage("post to the workers")
         self._inputs = topics_of(config.models)
         self._shards, self._wake = shards, wake
         self._layout: Layout | None = None
@@ -80,26 +80,24 @@ class Courier:
         self._thread.join(2)
 
     def _run(self) -> None:
-        refusals, complained = 0, -float(_REMIND)
-        while not (self._closing.is_set() or self._fault):
+        try:
+            while not self._closing.is_set():
+                try:
+                    self._session()
+                except Unreachable as error:
+                    self.reachable = False
+                    self._outage.failed(error)
+                    self._closing.wait(0.5)
+        except Exception as error:
+            self._fault = error
+
+    def _session(self) -> None:
+        with closing(PythonCluster(connection_options(self._settings))) as cluster:
             try:
-                with closing(PythonCluster(connection_options(self._settings))) as cluster:
-                    while not self._closing.is_set():
-                        self._called.clear()
-                        self._round(cluster)
-                        self._called.wait(1)
-            except Unreachable as error:
-                self.reachable = False
-                # As with the feed: once the settings have worked, a refusal may be undone.
-                refusals = refusals + 1 if isinstance(error, Refused) else 0
-                if refusals > 1 and self._posted is None:
-                    self._fault = InputError(f"Cannot use Kafka: {error}")
-                elif time.monotonic() - complained > _REMIND:
-                    complained = time.monotonic()
-                    log.warning("Cannot post to the workers: %s. Trying again.", error)
-                self._closing.wait(0.5)
-            except Exception as error:
-                self._fault = error
+                while not self._closing.is_set():
+                    self._called.clear()
+                    self._round(cluster)
+                    self._called.wait(1)
             finally:
                 writer, self._writer = self._writer, None
                 if writer:
@@ -113,15 +111,13 @@ class Courier:
             self._wake()
         if layout.shards and (bulletin := self._bulletin) is not self._posted:
             assert bulletin
-            self._writer = self._writer or self._client.writer(self._names.orders)
+            self._writer = self._writer or open_writer(self._settings, self._names.orders)
             self._writer.commit({Partition(self._names.orders, 0): split(bulletin)})
             self._posted = bulletin
+            self._outage.worked()
         if self.applied and time.monotonic() - self._trimmed > _TRIM_SECONDS:
             self._trimmed = time.monotonic()
-            try:
-                self._client.trim(self.applied)
-            except Unreachable as error:
-                log.warning("Cannot trim %s, so it grows: %s", self._names.deltas, error)
+            admin.trim(self._settings, self.applied)
 
     def _survey(self, cluster: Cluster) -> Layout:
         names, found = self._names, cluster.topics([*self._inputs, *self._names])
@@ -138,7 +134,7 @@ class Courier:
             shards = self._shards or max(sizes.values())
             topics = NewTopic(1, _ORDERS), NewTopic(shards, _DELTAS), NewTopic(shards, _CHANGELOG)
             wanted = zip(names, topics, strict=True)
-            self._client.create({name: topic for name, topic in wanted if name not in found})
+            admin.create(self._settings, {n: topic for n, topic in wanted if n not in found})
             self._closing.wait(0.1)
             self._called.set()
         return Layout(sizes, self._ends, frozenset())

@@ -1,17 +1,14 @@
 """Which shards the consumer group has given this worker."""
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import closing
 
 from monitor.config.kafka import KafkaSettings
-from monitor.daemon.cluster.client import client_of
+from monitor.daemon.cluster.client import join_group
 from monitor.daemon.cluster.wire import Names
-from monitor.daemon.kafka.contract import Refused, Unreachable
-from monitor.errors import InputError
-
-log = logging.getLogger("pantau")
+from monitor.daemon.kafka.contract import Unreachable
+from monitor.daemon.kafka.outage import Outage
 
 
 class Membership:
@@ -19,6 +16,8 @@ class Membership:
 
     def __init__(self, settings: KafkaSettings, wake: Callable[[], None]) -> None:
         self._settings, self._wake = settings, wake
+        self._group = f"{settings.group}.workers"
+        self._outage = Outage(f"join the group {self._group!r}")
         self._numbers: frozenset[int] = frozenset()
         self._fault: Exception | None = None
         self._closing = threading.Event()
@@ -35,24 +34,22 @@ class Membership:
         self._thread.join(3)
 
     def _run(self) -> None:
-        group, warned = f"{self._settings.group}.workers", ""
-        while not (self._closing.is_set() or self._fault):
-            try:
-                self._belong(group)
-            except Refused as error:
-                self._fault = InputError(f"Cannot join the group {group!r}: {error}")
-            except Unreachable as error:
-                if str(error) != warned:
-                    log.warning("Cannot join the group %r: %s. Trying again.", group, error)
-                warned, self._numbers = str(error), frozenset()
-                self._closing.wait(1)
-            except Exception as error:
-                self._fault = error
+        try:
+            while not self._closing.is_set():
+                try:
+                    self._belong()
+                except Unreachable as error:
+                    self._numbers = frozenset()
+                    self._outage.failed(error)
+                    self._closing.wait(1)
+        except Exception as error:
+            self._fault = error
 
-    def _belong(self, group: str) -> None:
+    def _belong(self) -> None:
         topic = Names.of(self._settings).changelog
-        with closing(client_of(self._settings).member(group, topic)) as member:
+        with closing(join_group(self._settings, self._group, topic)) as member:
             while not self._closing.is_set():
                 before, self._numbers = self._numbers, member.poll(0.25)
                 if self._numbers != before:
+                    self._outage.worked()
                     self._wake()

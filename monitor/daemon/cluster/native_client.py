@@ -1,71 +1,27 @@
-"""Transactions, membership and topics, through confluent-kafka."""
+"""Transactions and membership, through confluent-kafka."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition, admin
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from monitor.config.kafka import KafkaSettings
-from monitor.daemon.cluster.client import (
-    COPIES,
-    HEARTBEAT_MS,
-    PATIENCE,
-    SESSION_MS,
-    Fenced,
-    NewTopic,
-    denied,
-)
+from monitor.daemon.cluster.client import HEARTBEAT_MS, PATIENCE, SESSION_MS, denied
 from monitor.daemon.feed import Partition
 from monitor.daemon.kafka.contract import Unreachable
 from monitor.daemon.kafka.options import librdkafka_options
 
 
-class NativeClient:
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._options = {**librdkafka_options(settings), "allow.auto.create.topics": False}
-        self._compression = settings.compression
-
-    def writer(self, name: str) -> "NativeWriter":
-        own = {"transactional.id": name, "compression.type": self._compression}
-        return NativeWriter({**self._options, **own, "retry.backoff.ms": 20})
-
-    def member(self, group: str, topic: str) -> "NativeMember":
-        own = {
-            "group.id": group,
-            "enable.auto.commit": False,
-            "partition.assignment.strategy": "cooperative-sticky",
-            "session.timeout.ms": SESSION_MS,
-            "heartbeat.interval.ms": HEARTBEAT_MS,
-        }
-        return NativeMember({**self._options, **own}, topic)
-
-    def create(self, topics: Mapping[str, NewTopic]) -> None:
-        with _translated():
-            client = admin.AdminClient(self._options)
-            brokers = client.describe_cluster(request_timeout=PATIENCE).result().nodes
-            copies = min(COPIES, len(brokers))
-            new = [
-                admin.NewTopic(name, partitions, copies, config=dict(settings))  # type: ignore[attr-defined]
-                for name, (partitions, settings) in topics.items()
-            ]
-            for future in client.create_topics(new, request_timeout=PATIENCE).values():
-                error: Any = future.exception()
-                if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise error
-
-    def trim(self, offsets: Mapping[Partition, int]) -> None:
-        with _translated():
-            client = admin.AdminClient(self._options)
-            before = [TopicPartition(*partition, at) for partition, at in offsets.items()]
-            for future in client.delete_records(before, request_timeout=PATIENCE).values():
-                future.result()
-
-
 class NativeWriter:
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, settings: KafkaSettings, name: str) -> None:
+        own = {
+            "transactional.id": name,
+            "compression.type": settings.compression,
+            "retry.backoff.ms": 20,
+        }
         with _translated():
-            self._producer = Producer(options)
+            self._producer = Producer(librdkafka_options(settings) | own)
             self._producer.init_transactions(PATIENCE)
 
     def commit(self, messages: Mapping[Partition, Sequence[bytes | None]]) -> dict[Partition, int]:
@@ -89,9 +45,16 @@ class NativeWriter:
 
 
 class NativeMember:
-    def __init__(self, options: dict[str, Any], topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, group: str, topic: str) -> None:
+        own = {
+            "group.id": group,
+            "enable.auto.commit": False,
+            "partition.assignment.strategy": "cooperative-sticky",
+            "session.timeout.ms": SESSION_MS,
+            "heartbeat.interval.ms": HEARTBEAT_MS,
+        }
         with _translated():
-            self._consumer = Consumer(options)
+            self._consumer = Consumer(librdkafka_options(settings) | own)
             self._consumer.subscribe([topic], on_assign=_paused)
 
     def poll(self, seconds: float) -> frozenset[int]:
@@ -118,8 +81,6 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as exception:
         error = exception.args[0]
-        if error.code() == KafkaError._FENCED or "fenced" in error.str():
-            raise Fenced(error.str()) from None
         if "AUTHORIZATION_FAILED" in error.name():
             raise denied(error.str()) from None
         raise Unreachable(error.str()) from None

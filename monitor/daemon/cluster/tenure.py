@@ -1,6 +1,5 @@
 """A worker's hold on one shard. Whatever waits for Kafka runs beside the worker's loop."""
 
-import logging
 import shutil
 import time
 from collections.abc import Callable
@@ -9,17 +8,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from monitor.config.kafka import KafkaSettings
+from monitor.daemon.cluster.admin import trim
 from monitor.daemon.cluster.beside import beside
 from monitor.daemon.cluster.changelog import Changelog, steps_of
-from monitor.daemon.cluster.client import Writer, client_of
+from monitor.daemon.cluster.client import Writer, open_writer
 from monitor.daemon.cluster.wire import Names
 from monitor.daemon.feed import Partition
 from monitor.daemon.kafka import open_reader
 from monitor.daemon.kafka.cluster import PythonCluster
 from monitor.daemon.kafka.contract import Unreachable
 from monitor.daemon.kafka.options import connection_options
-
-log = logging.getLogger("pantau")
 
 #: Seconds. The broker has aborted a transaction long before this.
 _LONGEST_COMMIT = 120
@@ -31,7 +29,7 @@ class Tenure:
     def __init__(
         self, settings: KafkaSettings, number: int, path: Path, wake: Callable[[], None]
     ) -> None:
-        self._settings, self._client, self._wake = settings, client_of(settings), wake
+        self._settings, self._wake = settings, wake
         names = Names.of(settings)
         self._deltas, self._log = (Partition(t, number) for t in (names.deltas, names.changelog))
         self.path, self.changelog = path, Changelog()
@@ -55,10 +53,7 @@ class Tenure:
             assert self._writer
             offsets = self._writer.commit({self._deltas: report, self._log: step})
             if (before := self.changelog.written(offsets[self._log])) is not None:
-                try:
-                    self._client.trim({self._log: before})
-                except Unreachable as error:
-                    log.warning("Cannot trim %s, so it grows: %s", self._log.topic, error)
+                trim(self._settings, {self._log: before})
 
         self._deadline = time.monotonic() + _LONGEST_COMMIT
         self._job = self._beside(job)
@@ -81,7 +76,7 @@ class Tenure:
     def _restore(self) -> None:
         settings = self._settings
         # First, so that no earlier owner can add a step behind the end that is read up to.
-        self._writer = self._client.writer(f"{settings.group}.{self._log.number}")
+        self._writer = open_writer(settings, f"{settings.group}.{self._log.number}")
         # A broker that stops in the middle of a commit can lose its marker, and readers then wait
         # at that step for ever. Any later commit ends it, and readers pass over tombstones.
         self._writer.commit({self._deltas: [None], self._log: [None]})

@@ -1,6 +1,5 @@
 """The thread that reads. After any fault it connects afresh and goes on from its cursors."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -14,23 +13,17 @@ from monitor.daemon.kafka.contract import (
     OpenReader,
     OutOfRange,
     Reader,
-    Refused,
     Truncated,
     Unreachable,
 )
 from monitor.daemon.kafka.cursors import Cursors
+from monitor.daemon.kafka.outage import Outage
 from monitor.daemon.kafka.prefetch import Prefetch
-from monitor.errors import InputError
-
-log = logging.getLogger(__name__)
 
 #: Seconds between surveys while nothing arrives.
 _IDLE = 1.0
 #: Seconds between reads while messages trickle, since each read has a fixed cost.
 _PACE = 0.1
-_REMIND = 60.0
-#: A broker that stops in the middle of a login looks like one that refuses it, once.
-_REFUSALS = 2
 _READ_MESSAGES, _READ_BYTES = 20_000, 2 * 2**20
 
 
@@ -50,9 +43,7 @@ class Follower:
         self._most = 16
         self._durable: dict[Partition, Position] = {}
         self._firsts: dict[tuple[Partition, str], int] = {}
-        self._ever_read = False
-        self._refusals = 0
-        self._complained: float | None = None
+        self._outage = Outage("read from Kafka")
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
         self._thread.start()
@@ -74,20 +65,11 @@ class Follower:
                 try:
                     self._session()
                 except Unreachable as error:
-                    self._retry(error)
+                    self._prefetch.cut_off()
+                    self._outage.failed(error)
+                    self._closing.wait(_IDLE / 2)
         except Exception as error:
             self._prefetch.fail(error)
-
-    def _retry(self, error: Unreachable) -> None:
-        # Once the settings have worked, a refusal is the cluster's doing and may be undone.
-        self._refusals = self._refusals + 1 if isinstance(error, Refused) else 0
-        if self._refusals >= _REFUSALS and not self._ever_read:
-            raise InputError(f"Cannot read from Kafka: {error}")
-        self._prefetch.cut_off()
-        if self._complained is None or time.monotonic() - self._complained > _REMIND:
-            self._complained = time.monotonic()
-            log.warning("Cannot read from Kafka: %s. Trying again until it works.", error)
-        self._closing.wait(_IDLE / 2)
 
     def _session(self) -> None:
         with closing(self._connect()) as cluster:
@@ -119,10 +101,7 @@ class Follower:
             self._reader = self._open_reader({key: at.offset for key, at in positions.items()})
         fetched = self._convert(self._reader.read(self._most, _IDLE))
         self._deliver(cluster, fetched)
-        self._ever_read = True
-        if self._complained is not None:
-            self._complained = None
-            log.info("Kafka can be read again.")
+        self._outage.worked()
         if not self._backlog(fetched):
             self._closing.wait(began + _PACE - time.monotonic())
 

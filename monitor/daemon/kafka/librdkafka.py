@@ -14,7 +14,6 @@ from monitor.daemon.kafka.contract import OutOfRange, Refused, Truncated, Unreac
 OPTIONS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
-    "allow.auto.create.topics": False,
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
     "check.crcs": True,
@@ -122,7 +121,9 @@ def _extend(fetched: Fetched, messages: list[Any]) -> None:
         messages = [each for each in messages if each.value() is not None]
         bodies = [each.value() for each in messages]
     fetched.bodies.extend(bodies)
-    fetched.offsets.extend([each.offset() for each in messages])
+    span = range(messages[0].offset(), messages[-1].offset() + 1) if messages else ()
+    gapless = len(span) == len(messages)
+    fetched.offsets.extend(span if gapless else [each.offset() for each in messages])
     fetched.stamps.extend([each.timestamp()[1] or -1 for each in messages])
     if isinstance(fetched.keys, list):
         fetched.keys.extend(map(Message.key, messages))

@@ -37,6 +37,11 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
     return options
 
 
+def codec_of(settings: KafkaSettings) -> str | None:
+    """As kafka-python's producer takes it."""
+    return None if settings.compression == "none" else settings.compression
+
+
 def librdkafka_options(settings: KafkaSettings) -> dict[str, Any]:
     """For confluent-kafka's consumer or producer. Holds the password, so never log it."""
     options: dict[str, Any] = {
@@ -45,6 +50,7 @@ def librdkafka_options(settings: KafkaSettings) -> dict[str, Any]:
         "security.protocol": _protocol(settings),
         "socket.timeout.ms": 15_000,
         "reconnect.backoff.max.ms": 1000,
+        "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "log_level": 0,
     }

@@ -61,9 +61,9 @@ class Pairing:
                     self._serve(halves)
             except Exception as error:  # Were the thread to end, every sender would hang.
                 log.error("KServe's log cannot be kept: %s", error)
+                self._wake.clear()
                 for _, future in self._arrived():
                     future.set_exception(Unavailable(str(error)))
-                self._wake.clear()
                 self._wake.wait(self._wait)
 
     def _serve(self, halves: Halves) -> None:

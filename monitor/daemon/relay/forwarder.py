@@ -2,13 +2,13 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from monitor.client.producer import Message, Producer
+from monitor.client.reminders import Reminders
 from monitor.daemon.kafka.cluster import PythonCluster
 from monitor.daemon.kafka.contract import Unreachable
 from monitor.daemon.relay.backlog import Backlog, Chunk, Lane
@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 _PACE = 0.1
 _PROBE = 1.0
-_REMIND = 60.0
 
 
 class Route(NamedTuple):
@@ -47,7 +46,7 @@ class Forwarder:
         self._backlog = backlog
         #: What is left of chunks that Kafka has acknowledged in part.
         self._begun: dict[Lane, Chunk] = {}
-        self._told: dict[str, float] = {}
+        self._reminders = Reminders()
         self._closing = threading.Event()
         self._writer = self._start(self._write_all)
         self._start(self._watch)
@@ -126,7 +125,5 @@ class Forwarder:
             self._closing.wait(_PROBE / 2)
 
     def _tell(self, subject: str, message: str) -> None:
-        now = time.monotonic()
-        if subject not in self._told or now - self._told[subject] > _REMIND:
-            self._told[subject] = now
+        if self._reminders.due(subject):
             log.warning("%s", message)

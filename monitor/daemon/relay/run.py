@@ -1,5 +1,6 @@
 """The relay's run loop: check what has come, spool it, and only then answer."""
 
+import gc
 import logging
 import signal
 import time
@@ -11,7 +12,7 @@ from monitor.config.daemon import Config
 from monitor.config.kafka import MIB
 from monitor.config.model import listed
 from monitor.daemon.desk import Busy, Desk, Submission, Unavailable, answering, futures_of
-from monitor.daemon.kafka.options import connection_options
+from monitor.daemon.kafka.options import codec_of, connection_options
 from monitor.daemon.kserve import InferenceLog
 from monitor.daemon.relay.backlog import Backlog, Lane
 from monitor.daemon.relay.forwarder import Forwarder, Plan, Route
@@ -37,6 +38,7 @@ def run_relay(config: Config, new_config: Callable[[], Config | None] = lambda: 
         gate = Gate(relay.desk, lambda: relay.config)
         kserve = InferenceLog(gate, lambda: relay.config)
         served = routes(gate, kserve, relay.health, lambda: relay.stopping)
+        gc.freeze()
         with serving(bind(config.listen), served) as address:
             log.info(
                 "Listening on http://%s as a relay, with the spool in %s", address, folder.path
@@ -130,8 +132,7 @@ class Relay:
             section.put("routes", list({**owed, **current}.items()))
             self._folder.commit()
         self.config, self._intakes, self._limit = config, intakes, config.kafka.spool_mib * MIB
-        codec = config.kafka.compression
-        return Plan(connection, None if codec == "none" else codec, {**owed, **current})
+        return Plan(connection, codec_of(config.kafka), {**owed, **current})
 
     def _reload(self, new_config: Callable[[], Config | None]) -> None:
         try:

@@ -9,9 +9,9 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from monitor.config.kafka import KafkaSettings
 from monitor.config.load import convert
-from monitor.daemon.cluster import python_client
+from monitor.daemon.cluster import admin, python_client
 from monitor.daemon.cluster.changelog import Step, steps_of
-from monitor.daemon.cluster.client import Fenced, NewTopic, client_of
+from monitor.daemon.cluster.client import open_writer
 from monitor.daemon.cluster.wire import split
 from monitor.daemon.feed import Partition
 from monitor.daemon.kafka import open_reader
@@ -27,36 +27,38 @@ def test_a_zombie_adds_nothing_and_a_restore_reads_what_is_left_after_a_trim(bro
     login = {"mechanism": "PLAIN", "username": USER, "password": PASSWORD}
     secure = {"brokers": broker.sasl_ssl_address, "tls": {"ca": str(broker.ca)}, "sasl": login}
     settings, name = convert({**secure, "client": library}, KafkaSettings), uuid.uuid4().hex
-    client, log = client_of(settings), Partition(name, 1)
+    log = Partition(name, 1)
     for _ in range(2):
-        client.create(
-            {name: NewTopic(2, {"retention.ms": "12345678", "max.message.bytes": "1048588"})}
-        )
-    with broker.admin() as admin:
+        configs = {"retention.ms": "12345678", "max.message.bytes": "1048588"}
+        admin.create(settings, {name: admin.NewTopic(2, configs)})
+    with broker.admin() as asked:
         topic = ConfigResource(ConfigResourceType.TOPIC, name)
-        eventually(lambda: "12345678" in str(admin.describe_configs([topic])))
+        eventually(lambda: "12345678" in str(asked.describe_configs([topic])))
 
     def step(cost):
         return {log: split(Step(cost=cost, pieces=[("file", 0, uuid.uuid4().bytes * 100_000)]))}
 
-    with closing(client.writer(name)) as zombie:
+    with closing(open_writer(settings, name)) as zombie:
         assert zombie.commit(step(1)) == {log: 0}
         second = zombie.commit(step(2))[log]
-        with closing(client.writer(name)) as owner:
-            with pytest.raises(Fenced):
+        with closing(open_writer(settings, name)) as owner:
+            with pytest.raises(Unreachable, match=r"(?i)fenced|epoch"):
                 zombie.commit(step(99))
             owner.commit(step(3))
-    client.trim({log: second})
-    with closing(client.writer(name)), closing(PythonCluster(connection_options(settings))) as at:
+    admin.trim(settings, {log: second})
+    with (
+        closing(open_writer(settings, name)),
+        closing(PythonCluster(connection_options(settings))) as at,
+    ):
         steps = list(steps_of(log, at, open_reader(settings), lambda: True))
     assert [each.cost for each, _ in steps] == [2, 3] and steps[0][1].start == second
 
 
 def test_a_transaction_that_gets_no_answer_is_given_up(broker, monkeypatch):
     monkeypatch.setattr(python_client, "_LONGEST_COMMIT", 0.5)
-    client = client_of(KafkaSettings(brokers=broker.address, client="python"))
+    settings = KafkaSettings(brokers=broker.address, client="python")
     log = Partition(broker.topic(), 0)
-    with closing(client.writer(log.topic)) as writer:
+    with closing(open_writer(settings, log.topic)) as writer:
         broker.process.send_signal(signal.SIGSTOP)
         try:
             with pytest.raises(Unreachable, match="no answer"):
