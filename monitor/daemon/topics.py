@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, groupby
+from functools import reduce
+from itertools import groupby
+from operator import iconcat
 from typing import cast
 
 import numpy as np
@@ -94,7 +96,7 @@ def merged(fetched: Iterable[Fetched]) -> Iterator[Fetched]:
     ordered = sorted(fetched, key=lambda each: each.partition)
     for partition, parts in groupby(ordered, key=lambda each: each.partition):
         columns = zip(*(part[1:] for part in parts), strict=True)
-        yield Fetched(partition, *(list(chain(*lists)) for lists in columns))
+        yield Fetched(partition, *(reduce(iconcat, lists, []) for lists in columns))
 
 
 def arrival_of(fetched: Fetched, now: Moment) -> Arrival:

@@ -164,6 +164,11 @@ class Kafka(Server):
             eventually(lambda: self._led(admin, name) == partitions)
         return name
 
+    def grow(self, name, partitions):
+        with self.admin() as admin:
+            admin.create_partitions({name: partitions})
+            eventually(lambda: self._led(admin, name) == partitions)
+
     @staticmethod
     def _led(admin, name):
         try:

@@ -1,4 +1,4 @@
-"""Kafka as an input. Only `cluster`, `reader`, `librdkafka` and `options` know a client library."""
+"""Kafka as an input. `contract` says what is needed of a client library."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial

@@ -1,7 +1,10 @@
 """Messages, through kafka-python's consumer."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -9,6 +12,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from monitor.client.producer import connected
 from monitor.daemon.feed import Fetched, Partition
 from monitor.daemon.kafka.contract import OutOfRange, Refused, Truncated, Unreachable
+from monitor.daemon.kafka.records import Whole, keep_batches_whole, unpacked
 
 OPTIONS = {
     "enable_auto_commit": False,
@@ -26,6 +30,7 @@ OPTIONS = {
     "max_partition_fetch_bytes": 2**20,
     "receive_message_max_bytes": 2**28,
 }
+_BATCHES = 5000
 
 
 class PythonReader:
@@ -33,36 +38,50 @@ class PythonReader:
         self, options: Mapping[str, Any], keys: bool, offsets: Mapping[Partition, int]
     ) -> None:
         self._keys = keys
+        self._positions = dict(offsets)
+        #: What the consumer has given and `read` has not. Batches wait here compressed.
+        self._held: deque[tuple[Partition, Any]] = deque()
         with _translated():
             self._consumer = connected(KafkaConsumer, {**options, **OPTIONS})
+        keep_batches_whole(self._consumer)
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
 
     def read(self, most: int, seconds: float) -> list[Fetched]:
+        held, taken = self._held, []
         with _translated():
-            polled = self._consumer.poll(seconds * 1000, most)
-        return _fetched(polled, self._keys)
+            if not held:
+                for key, records in self._consumer.poll(seconds * 1000, _BATCHES).items():
+                    held += zip(repeat(Partition(*key)), records)
+            while held and most > 0:
+                partition, record = held.popleft()
+                whole = isinstance(record.value, Whole)
+                taken.append((partition, whole, record))
+                most -= record.value.records_count if whole else 1
+            fetched = [
+                self._fetched(partition, whole, [record for _, _, record in run])
+                for (partition, whole), run in groupby(taken, itemgetter(0, 1))
+            ]
+        return [each for each in fetched if each.bodies]
 
     def position(self, partition: Partition) -> int:
-        with _translated():
-            return int(self._consumer.position(TopicPartition(*partition), timeout_ms=0))
+        if all(key != partition for key, _ in self._held):
+            with _translated():
+                self._positions[partition] = self._consumer.position(TopicPartition(*partition), 0)
+        return self._positions[partition]
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
-
-def _fetched(polled: Mapping[Any, list[Any]], keys: bool) -> list[Fetched]:
-    fetched = []
-    for partition, records in polled.items():
+    def _fetched(self, partition: Partition, whole: bool, records: list[Any]) -> Fetched:
+        start, self._positions[partition] = self._positions[partition], records[-1].offset + 1
+        if whole:
+            return unpacked(partition, [record.value for record in records], start, self._keys)
         kept = [record for record in records if record.value is not None]
-        if kept:
-            bodies = [record.value for record in kept]
-            offsets = [record.offset for record in kept]
-            stamps = [record.timestamp or -1 for record in kept]
-            keyed = [record.key for record in kept] if keys else ()
-            fetched.append(Fetched(Partition(*partition), bodies, offsets, stamps, keyed))
-    return fetched
+        bodies, offsets = [each.value for each in kept], [each.offset for each in kept]
+        keys = [each.key for each in kept] if self._keys else ()
+        return Fetched(partition, bodies, offsets, [each.timestamp or -1 for each in kept], keys)
 
 
 @contextmanager

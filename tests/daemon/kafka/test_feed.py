@@ -162,9 +162,7 @@ def test_new_partitions_are_read_from_their_beginning(broker, follow):
     topic = broker.topic()
     taker = follow(topic, start="latest")
     taker.until(0)
-    with broker.admin() as admin:
-        admin.create_partitions({topic: 2})
-    time.sleep(0.2)
+    broker.grow(topic, 2)
     with broker.producer() as producer:
         send(producer, topic, [b"a", b"b"], partition=1)
     assert taker.until(2) == [b"a", b"b"]
@@ -232,15 +230,17 @@ def test_transactions_and_tombstones_leave_no_lag_but_an_open_one_does(broker, p
     assert taker.until(2) == [b"kept", b"behind"]
 
 
-@pytest.mark.parametrize(("size", "count"), [(10, 3000), (200_000, 300)])
+@pytest.mark.parametrize(("size", "count"), [(10, 8000), (200_000, 300)])
 @on_both
 def test_it_stops_fetching_while_nothing_is_taken(broker, follow, monkeypatch, size, count):
     monkeypatch.setattr(prefetch, "MOST_MESSAGES", 200)
+    monkeypatch.setattr(prefetch, "FRESH", 3600)
     topic = broker.topic()
     with broker.producer(compression_type="zstd") as producer:
         sent = send(producer, topic, [body.ljust(size) for body in numbered(count)])
     taker = follow(topic)
-    time.sleep(1.5)
+    eventually(lambda: not taker.feed._prefetch.room.is_set())
+    time.sleep(0.7)
     delivery = taker.take()
     assert 0 < len(taker.bodies) < count / 2
     assert delivery.lag == {Partition(topic, 0): count - len(taker.bodies)}
@@ -344,6 +344,7 @@ def test_the_group_shows_only_what_is_on_disk(broker, producer, follow, monkeypa
     send(producer, topic, numbered(5))
     taker = follow(topic, group=topic)
     taker.until(5)
+    eventually(lambda: committed(broker, topic))
     time.sleep(1.2)
     assert committed(broker, topic) == {Partition(topic, 0): 0}
     taker.feed.committed(taker.last.positions)
@@ -352,7 +353,10 @@ def test_the_group_shows_only_what_is_on_disk(broker, producer, follow, monkeypa
 
 
 @pytest.mark.parametrize("identity", ["two", "one"], ids=["own folder", "copied folder"])
-def test_the_second_daemon_stops_and_the_first_goes_on(broker, producer, follow, identity):
+def test_the_second_daemon_stops_and_the_first_goes_on(
+    broker, producer, follow, monkeypatch, identity
+):
+    monkeypatch.setattr(claim, "WATCH", 3600)
     topic, other = broker.topic(), broker.topic()
     send(producer, topic, [b"a"])
     first = follow(topic, group=topic)
