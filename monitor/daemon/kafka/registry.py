@@ -48,11 +48,14 @@ class Registry:
         self._settings = settings
         self._context = tls_context(settings.tls or Tls(), "kafka.schema_registry.tls")
         self._known: dict[bytes, Translate] = {}
+        #: When the registry first denied having each schema.
+        self._denied: dict[int, float] = {}
 
     def convert(self, fetched: list[Fetched]) -> list[Fetched]:
         """Other messages pass unchanged. Raises Unreachable while a schema cannot be had."""
-        if len(self._known) > _MOST_SCHEMAS:
+        if len(self._known) + len(self._denied) > _MOST_SCHEMAS:
             self._known.clear()
+            self._denied.clear()
         unknown: set[bytes] = set()
 
         def converted(body: bytes, stamp: int) -> bytes:
@@ -67,7 +70,7 @@ class Registry:
                     raise _Unknown(f"the schema registry has no schema {number}")
                 self._known[header] = self._translator(number)
             except _Unknown as error:
-                if number > 0 and abs(time.time() - stamp / 1000) < GRACE:
+                if number > 0 and self._may_come(number, stamp):
                     raise
                 unknown.add(header)
                 return refusing(str(error))(body)
@@ -76,6 +79,12 @@ class Registry:
         return [
             each._replace(bodies=list(map(converted, each.bodies, each.stamps))) for each in fetched
         ]
+
+    def _may_come(self, number: int, stamp: int) -> bool:
+        """Age alone would not do: each try reads newer messages too, and would wait for those."""
+        now = time.monotonic()
+        waited = now - self._denied.setdefault(number, now)
+        return max(waited, abs(time.time() - stamp / 1000)) < GRACE
 
     def _translator(self, number: int) -> Translate:
         stored = self._get(f"schemas/ids/{number}", f"schema {number}")

@@ -192,6 +192,16 @@ def test_a_new_message_waits_for_its_schema(registry):
     assert not rejections(read(registry.message(registry.register(EVENT), GOOD)))
 
 
+def test_a_stream_of_new_messages_waits_for_a_missing_schema_only_once(registry, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.kafka.registry.GRACE", 0.3)
+    read = reading(registry.url)
+    with pytest.raises(Unreachable, match="no schema 1"):
+        read(header(1), stamp=time.time() + 0.25)
+    time.sleep(0.3)
+    for _ in range(2):
+        assert rejections(read(header(1), stamp=time.time() + 0.25))
+
+
 def test_tls_and_a_login(tmp_path):
     ca, _ = certify(tmp_path, "ca")
     with Registry(("key", "hunter2"), certify(tmp_path, "registry", "ca")) as registry:
