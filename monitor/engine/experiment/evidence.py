@@ -13,13 +13,13 @@ import numpy as np
 from monitor.engine import coverage
 from monitor.engine.experiment import scales
 from monitor.engine.experiment.running import Register, running
+from monitor.engine.experiment.squares import squared
 from monitor.engine.experiment.units import UnitStore
 from monitor.experiments.boundary import Boundary
 from monitor.experiments.effect import MOST_CELLS, Effect, effect
 from monitor.experiments.rule import OPENING, Gauge
 from monitor.experiments.spread import Totals
 from monitor.store.folder import Section
-from monitor.summary import variance
 from monitor.summary.arrays import Floats, Ints, Mask
 from monitor.summary.kinds import Histogram, Sums
 from monitor.summary.rows import Rows, present
@@ -231,27 +231,26 @@ class Evidence:
         which, column, amount = self.units.find(stems)
         before = Entries(which, column, np.full(len(which), -1), amount)
         now = entries._replace(unit=unit[entries.unit])
-        both = variance.merged(Entries._make(map(np.concatenate, zip(before, now, strict=True))))
-        changed = np.flatnonzero((both.look >= 0) & (both.unit < len(stems)))
-        self.units.add(stems[both.unit[changed]], both.column[changed], both.amount[changed])
+        new, changed = squared(before, now, sign, looks)
+        own = slice(changed.unit.searchsorted(len(stems)))
+        self.units.add(stems[changed.unit[own]], changed.column[own], changed.amount[own])
 
-        new = variance.products(both)
         pair = self._pairs.numbers(new.first, new.second)
-        amount = new.amount if (sign == 1).all() else new.amount * sign[new.unit]
-        sums = self._run("gram", (len(self._pairs),), looks, new.look, (pair,), amount)
+        sums = self._run("gram", (len(self._pairs),), looks, new.look, (pair,), new.amount)
         rank = np.concatenate([[0], 1 + np.argsort(self._cells.order())])
         first, second = (
             each % _PLACES * len(rank) + rank[each // _PLACES]
             for each in (self._pairs.first, self._pairs.second)
         )
-        return Gram(first, second, sums), self._count_units(both, sign, looks)
+        return Gram(first, second, sums), self._count_units(before, rows, unit, sign, looks)
 
-    def _count_units(self, entries: Entries, sign: Floats, looks: int) -> Floats:
-        weights = np.flatnonzero(entries.column < _PLACES)
+    def _count_units(
+        self, before: Entries, rows: Rows, unit: Ints, sign: Floats, looks: int
+    ) -> Floats:
         since = np.full(2 * len(sign), looks)
-        place = 2 * entries.unit[weights] + (entries.column[weights] & 1)
-        np.minimum.at(since, place, entries.look[weights])
-        new = np.flatnonzero((since >= 0) & (since < looks))
+        np.minimum.at(since, 2 * unit + rows["arm"], rows["look"])
+        since[2 * before.unit + (before.column & 1)] = looks
+        new = np.flatnonzero(since < looks)
         return self._run("units", (2,), looks, since[new], (new & 1,), sign[new >> 1])
 
     def _differing(self, rows: Rows, looks: int, loose: Table, cell: Ints) -> Floats:

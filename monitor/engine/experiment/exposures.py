@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from monitor.engine.experiment.evidence import MOST_STAGES
+from monitor.engine.experiment.lane import earliest_first
 from monitor.engine.experiment.running import running
 from monitor.engine.experiment.units import UnitStore
 from monitor.experiments.shares import ALARM, doubtful, mismatch, mismatch_between
@@ -74,9 +75,10 @@ class Exposures:
         planned = np.array([each.shares is not None for each in self.spells])
         group = np.where(planned[spell], MOST_STAGES + spell, rows["stage"])
         new, rank, debut = self._arrivals(rows, group)
+        firsts_seen = rows.select(["look", "arm"]).take(debut)
         figures = {
             name: self._run(name, (self._arms,), looks, part["look"], (part["arm"],), None)
-            for name, part in (("predictions", rows), ("late", late), ("units", rows.take(debut)))
+            for name, part in (("predictions", rows), ("late", late), ("units", firsts_seen))
         }
         arrivals = rows.select(["look", "arm", "weight"]).assign({"group": group}).take(new)
         tests = [
@@ -106,13 +108,13 @@ class Exposures:
         known = np.zeros(len(cell_unit), bool)
         known[cell[: len(which)]] = True
         cell = cell[len(which) :]
-        # Of the rows in cells that are new, the earliest of each; ids settle ties.
+        # Of the rows in cells that are new, the earliest of each.
         fresh = np.flatnonzero(~known[cell])
-        order = np.lexsort([rows[key][named[fresh]] for key in ("arm", "id", "time", "tick")])
+        order = earliest_first(rows, named[fresh])
         turn = np.where(known, -1, len(fresh))
         np.minimum.at(turn, cell[fresh[order]], np.arange(len(fresh)))
         new = np.flatnonzero(~known)
-        self.units.add(stems[cell_unit[new]], cell_column[new], np.ones(len(new)))
+        self.units.insert(stems[cell_unit[new]], cell_column[new], np.ones(len(new)))
         row = named[fresh[order[turn[new]]]]
         rank = _ranks(firsts(cell_unit, cell_column >> ARM_BITS), turn)[new]
         debut = row[_ranks(firsts(cell_unit), turn)[new] == 0]

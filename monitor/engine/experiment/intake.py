@@ -54,11 +54,12 @@ class Intake:
 
 
 def in_arms(rows: Rows, arms: tuple[str, ...]) -> Rows:
-    """The rows of these variants, with each one's number as `arm`."""
+    """The rows of these variants, with each one's number as `arm` in its place."""
     arm = np.full(len(rows), -1)
     for number, name in enumerate(arms):
-        arm[rows["variant"] == hash_of(name)] = number
-    return rows.assign({"arm": arm}).take(arm >= 0)
+        arm += (rows["variant"] == hash_of(name)) * (number + 1)
+    rest = rows.select(name for name in rows.columns if name != "variant")
+    return rest.assign({"arm": arm}).take(arm >= 0)
 
 
 def _only(rows: Rows, columns: list[str]) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from monitor.summary.arrays import Array, Ints
+from monitor.summary.arrays import Array, Ints, firsts
 from monitor.summary.rows import Rows
 from monitor.times import HOUR, NEVER, SECOND
 
@@ -25,6 +25,20 @@ Feed = Callable[[Rows, Ints, int], Mapping[str, Array]]
 
 def tick_after(time: Any) -> Any:
     return -(-time // TICK) * TICK
+
+
+def earliest_first(rows: Rows, which: Ints) -> Ints:
+    """The order of some rows by tick and time. Their ids and arms settle ties."""
+    tick, time = rows["tick"][which], rows["time"][which]
+    order = np.lexsort((time, tick))
+    new = firsts(tick[order], time[order])
+    if new.all():
+        return order
+    # One sort of all keys in one number takes a fifth of the time of a sort for each.
+    tied = which[order]
+    return order[
+        np.argsort((new.cumsum() << 40) + (rows["id"][tied] >> 29 << 5) + rows["arm"][tied])
+    ]
 
 
 class Pace(msgspec.Struct):

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from monitor.engine.experiment.exposures import ARM_BITS
-from monitor.engine.experiment.lane import tick_after
+from monitor.engine.experiment.lane import earliest_first, tick_after
 from monitor.engine.experiment.units import UnitStore
 from monitor.events.schema import units_of
 from monitor.experiments.rule import OPENING
@@ -58,11 +58,11 @@ class Purchases:
         since, places = self._firsts(stems)
 
         fresh = np.flatnonzero((since[unit] == NEVER) & (closed["sign"] > 0))
-        order = fresh[np.lexsort([closed[key][fresh] for key in ("arm", "id", "time", "tick")])]
+        order = fresh[earliest_first(closed, fresh)]
         new, first = np.unique(unit[order], return_index=True)
         opening = order[first]
         since[new], places[new] = closed["time"][opening], place[opening]
-        self.units.add(stems[new], places[new], since[new].astype(np.float64))
+        self.units.insert(stems[new], places[new], since[new].astype(np.float64))
         self._add_outcomes(closed.assign({"unit": whose}), opening, amounts)
 
         opens = np.zeros(len(closed))

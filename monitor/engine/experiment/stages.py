@@ -44,6 +44,8 @@ class Stages:
         return len(self.course.edges) + 1
 
     def of(self, times: Ints) -> Ints:
+        if not self.course.edges:
+            return np.zeros(len(times), np.int64)
         starts, numbers = np.array([(NEVER, 0), *self.course.edges]).T
         return np.asarray(numbers[starts.searchsorted(times, "right") - 1])
 

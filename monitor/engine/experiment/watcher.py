@@ -1,6 +1,6 @@
 """Starts, feeds and keeps a model's experiments."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +25,8 @@ from monitor.summary.rows import Rows
 from monitor.times import FOREVER, MINUTE, NEVER
 
 MOST_PAST = 1000
+#: Batches change no verdict, so small ones are judged together: at this size, or when asked.
+_GATHERED_ROWS = 2**15
 
 
 class Conflict(InputError):
@@ -78,6 +80,10 @@ class Experiments(Watcher):
         self._intake = Intake(rule, context.task, bool(config.outcomes.censored))
         self._trial: Trial | None = None
         self._following = False
+        #: What the trial has yet to be given, by stream; and its status, until it changes.
+        self._gathered: defaultdict[str, list[Rows]] = defaultdict(list)
+        self._gathered_rows = 0
+        self._shown: ExperimentStatus | None = None
         #: Tells rows that were tallied under this rule from any others.
         self._tag = self._fingerprint(())
         if record.plan and not record.result:
@@ -87,6 +93,7 @@ class Experiments(Watcher):
 
     def announce(self, plan: Plan, time: int | None = None) -> ExperimentStatus:
         """Start an experiment or a stage of it, at `time` or after the newest prediction."""
+        self._catch_up()
         current = self._record.plan
         plan = self._for_design(plan)
         if current and current.name == plan.name:
@@ -102,6 +109,7 @@ class Experiments(Watcher):
             )
         else:
             self._start(plan, time)
+        self._shown = None
         status = self._current()
         assert status
         return status
@@ -127,28 +135,40 @@ class Experiments(Watcher):
 
     def apply(self, tallied: Any, marks: Marks) -> Mapping[str, int]:
         newest, rows, tag = tallied
+        if tag != self._tag and newest != NEVER:
+            self._catch_up()
         trusted = FOREVER if marks.now == NEVER else marks.now + self._context.config.lateness
         self._newest, self._marks = max(self._newest, min(newest, trusted)), marks
         if self._trial and tag == self._tag:
-            self._trial.take(rows)
-            return self._advance(complete=False)
-        self._owed.update(_unmatched(len(rows.get(UNIT_OUTCOMES, ()))))
-        if self._trial and newest != NEVER:
-            # From a worker that had not yet heard. A trial has all rows since its start, or none.
-            course = self._trial.stages.course
-            course.start = max(course.start, self._newest + 1)
-        return self._advance(complete=False)
+            for name, part in rows.items():
+                self._gathered[name].append(part)
+                self._gathered_rows += len(part)
+        else:
+            self._owed.update(_unmatched(len(rows.get(UNIT_OUTCOMES, ()))))
+            if self._trial and newest != NEVER:
+                # From a worker that had not yet heard. A trial has all rows since its start.
+                course = self._trial.stages.course
+                course.start = max(course.start, self._newest + 1)
+        # The counters of outcomes that name a unit must be right after every step.
+        if self._gathered_rows >= _GATHERED_ROWS or self._site.per_unit:
+            self._catch_up()
+        return self._paid()
 
     def complete(self) -> Mapping[str, int]:
-        return self._advance(complete=True)
+        self._catch_up()
+        if self._trial:
+            self._after(self._trial.advance(self._marks, complete=True))
+        return self._paid()
 
     def flush(self) -> Mapping[str, int]:
         """No more predictions will come, though their outcomes might."""
+        self._catch_up()
         if self._trial:
-            self._owed.update(self._trial.flush())
-        return self._concluded()
+            self._after(self._trial.flush())
+        return self._paid()
 
     def save(self) -> None:
+        self._catch_up()
         section = self._section
         section.put("newest", self._newest)
         section.put("owed", dict(self._owed))
@@ -162,21 +182,29 @@ class Experiments(Watcher):
             section.put("settled", (self._trial.settled, fingerprint(self._context.basis)))
 
     def status(self) -> Mapping[str, Any]:
+        self._catch_up()
         return {"experiment": self._current()}
 
     def _current(self) -> ExperimentStatus | None:
-        if self._trial:
-            return portrait(self._trial, self._context.variants.values())
-        return self._record.result
+        if self._trial and not self._shown:
+            self._shown = portrait(self._trial, self._context.variants.values())
+        return self._shown if self._trial else self._record.result
 
-    def _advance(self, complete: bool) -> Mapping[str, int]:
-        if self._trial:
-            self._owed.update(self._trial.advance(self._marks, complete))
-        return self._concluded()
+    def _catch_up(self) -> None:
+        trial, gathered = self._trial, self._gathered
+        if trial and (gathered or self._marks not in (trial.marks, Marks())):
+            self._gathered, self._gathered_rows = defaultdict(list), 0
+            trial.take({name: Rows.concat(parts) for name, parts in gathered.items()})
+            self._after(trial.advance(self._marks))
 
-    def _concluded(self) -> Mapping[str, int]:
+    def _after(self, changes: Counter[str]) -> None:
+        """The trial has moved on, with these changes to the counters."""
+        self._owed.update(changes)
+        self._shown = None
         if self._trial and not self._trial.contests:
             self._end(self._current())
+
+    def _paid(self) -> Mapping[str, int]:
         owed, self._owed = self._owed, Counter()
         return owed
 
@@ -277,6 +305,7 @@ class Experiments(Watcher):
 
     def _end(self, result: ExperimentStatus | None) -> None:
         self._record.result, self._trial, self._unsaved = result, None, True
+        self._shown = None
         self._section.clear("trial/")
         for log in self._logs.values():
             log.forget(FOREVER, 0)
