@@ -1,20 +1,21 @@
 """Estimated metrics, their bands, and their gap to the truth."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
+from math import isfinite, nan, sqrt
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from monitor.drift import expectation
+from monitor.drift.bands import variance_of
 from monitor.drift.expectation import Scale, table_for
 from monitor.drift.status import Estimate
-from monitor.metrics import curves, regression
+from monitor.metrics import regression
 from monitor.metrics.contract import Measure, Metric, Tally, Task, Totals
 from monitor.metrics.multiclass import Multiclass
-from monitor.summary.arrays import Floats, defined, distinct, ratio
+from monitor.summary.arrays import Floats, defined
 from monitor.summary.kinds import Sums
 from monitor.summary.rows import Rows, present
 from monitor.summary.table import Cells, Table
@@ -33,8 +34,7 @@ _TRUE = "true:"
 _NOISE = "noise"
 #: The keys from here on count the rows of each baseline.
 _WHOSE = 4
-_MOST_DIRECTIONS = 128
-_FEWEST_ROWS = 30
+_FEWEST_ROWS, _FEWEST_EVENTS = 30, 5
 
 
 class Baseline(Struct, frozen=True):
@@ -71,50 +71,54 @@ class Estimates:
         """Empty if no prediction has an expectation."""
         if not len(unlabelled[_NOISE]) and not len(labelled[_NOISE]):
             return {}
-        size = _WHOSE + len(self._baselines)
-        whose = (unlabelled[_NOISE].dense(size) + labelled[_NOISE].dense(size))[_WHOSE:]
-        reference = list(self._baselines.values())[int(whose.argmax())]
+        noise, checked = (
+            t[_NOISE].dense(_WHOSE + len(self._baselines)) for t in (unlabelled, labelled)
+        )
+        reference = list(self._baselines.values())[int((noise + checked)[_WHOSE:].argmax())]
         realised, figures = self.realised(labelled), {}
         for name, metric in self.metrics.items():
-            value, margin = self._banded(name, metric, unlabelled, reference)
-            guess, tolerance = self._banded(name, metric, labelled, reference)
+            table, known = table_for(metric, unlabelled), table_for(metric, labelled)
+            value, guess = float(metric.value(table)), float(metric.value(known))
+            margin = self._margin(name, table, value, noise, reference)
             usual, truth = reference.metrics.get(name), realised[name]
-            gap = None if truth is None else truth - guess
             sign = 1 if metric.better == "higher" else -1
             low, high = value - margin, value + margin
             if name != "profit":
-                low, high = np.maximum(low, 0), np.minimum(high, np.inf if self._regression else 1)
-            figures[name] = Estimate(
-                defined(value),
-                defined(low),
-                defined(high),
-                usual,
-                None if usual is None else _harmed(sign * (value - usual), margin, usual),
-                None if gap is None else defined(gap),
-                None if gap is None else _harmed(sign * gap, tolerance, guess),
-            )
+                low, high = max(low, 0), high if self._regression else min(high, 1)
+            gap = overrated = None
+            if truth is not None:
+                gap = defined(truth - guess)
+                tolerance = 0.0 if self._suffices(metric, known, checked) else nan
+                # Its margin takes as long as all the rest, and matters only to a gap that harms.
+                if overrated := _harmed(sign * (truth - guess), tolerance, guess):
+                    tolerance = self._margin(name, known, guess, checked, reference)
+                    overrated = _harmed(sign * (truth - guess), tolerance, guess)
+            fallen = None if usual is None else _harmed(sign * (value - usual), margin, usual)
+            ends = defined(low), defined(high)
+            figures[name] = Estimate(defined(value), *ends, usual, fallen, gap, overrated)
         return figures
 
-    def _banded(
-        self, name: str, metric: Metric, totals: Totals, reference: Baseline
-    ) -> tuple[float, float]:
-        """A metric and its margin: the noise of these rows, and that of the calibration."""
-        table = table_for(metric, totals)
-        value = float(metric.value(table))
-        weight, squares, absolute, squared = totals[_NOISE].dense(4).tolist()
-        if not np.isfinite(value) or weight <= 0 or weight**2 < _FEWEST_ROWS * squares * 0.999:
-            return value, np.nan
+    def _suffices(self, metric: Metric, table: Table, noise: Floats) -> bool:
+        """Whether the rows are enough for a band."""
+        weight, squares = noise[:2].tolist()
+        if weight <= 0 or weight**2 < _FEWEST_ROWS * squares * 0.999:
+            return False
+        rare = None if self._regression else metric.support
+        return rare is None or bool(rare(table) * weight / squares >= _FEWEST_EVENTS)
+
+    def _margin(
+        self, name: str, table: Table, value: float, noise: Floats, reference: Baseline
+    ) -> float:
+        """For the noise of these rows, and that of the calibration."""
+        if not isfinite(value) or not self._suffices(self.metrics[name], table, noise):
+            return nan
+        weight, squares, absolute, squared = noise[:_WHOSE].tolist()
         if self._regression:
             total = (absolute if name == "mae" else squared) * reference.dispersions[name != "mae"]
             variance = total / weight**2 / (1 if name == "mae" else 4 * value**2 or 1)
         else:
-            if metric.support and metric.support(table) * weight / squares < 5:
-                return value, np.nan
-            variance = _auc_variance(table) if name == "roc_auc" else _variance(metric, table)
-            variance *= squares / weight
-        return value, BAND * float(
-            np.sqrt(max(variance, 0) * (1 + weight**2 / squares / reference.rows))
-        )
+            variance = variance_of(self._task, name, table, value) * squares / weight
+        return BAND * sqrt(max(variance, 0) * (1 + weight**2 / squares / reference.rows))
 
     def _tally(self, labelled: bool, rows: Rows) -> Tally:
         if self._column not in rows:
@@ -151,37 +155,6 @@ class Estimates:
 
 
 def _harmed(change: float, margin: float, level: float) -> bool | None:
-    if not np.isfinite(change + margin):
+    if not isfinite(change + margin):
         return None
-    return bool(-change > max(margin, LEAST_HARM * abs(level)))
-
-
-def _variance(metric: Metric, table: Table) -> float:
-    """The delta method, with the gradient taken along each cell, or many along random mixes."""
-    count = len(table)
-    directions = np.eye(count) if count <= _MOST_DIRECTIONS else _mixes(count)
-    step = 1e-4 * np.minimum(np.sqrt(np.abs(table.amount)), 1e3 * np.abs(table.amount))
-    nudged = metric.value(replace(table, amount=table.amount + directions * step))
-    return float((((nudged - metric.value(table)) / 1e-4) ** 2).sum())
-
-
-def _mixes(count: int) -> Floats:
-    signs = np.random.default_rng(0).integers(0, 2, (_MOST_DIRECTIONS, count)) * 2 - 1
-    return np.asarray(signs / np.sqrt(_MOST_DIRECTIONS))
-
-
-def _auc_variance(table: Table) -> float:
-    """DeLong's. That of a mean over classes is bounded by taking them to err together."""
-    errors = []
-    for code in distinct(table.key // 2).tolist():
-        sides = table.only(2 * code), table.only(2 * code + 1)
-        bins = distinct(np.concatenate([side.bin for side in sides]))
-        negative, positive = (
-            np.bincount(bins.searchsorted(side.bin), side.amount, len(bins)) for side in sides
-        )
-        area, variance = curves.roc_auc(table, code), 0.0
-        for own, other in ((positive, negative), (negative[::-1], positive[::-1])):
-            beaten = ratio(np.cumsum(other) - other / 2, other.sum())
-            variance += float(ratio((own * (beaten - area) ** 2).sum(), own.sum() ** 2))
-        errors.append(np.sqrt(variance))
-    return float(np.nanmean(errors) ** 2)
+    return -change > max(margin, LEAST_HARM * abs(level))
