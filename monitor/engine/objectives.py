@@ -20,11 +20,16 @@ _FEWEST_FOLDS = FOLD_COUNT // 2
 def objective(
     limit: float, better: Direction, value: float | None, alone: Floats, without: Floats
 ) -> Objective:
-    """`alone` is the metric within each fold, and `without` on all but each fold."""
+    """`alone` is the metric within each fold; `without` on all but each fold, and last on all.
+
+    The folds' buckets are coarser, so they reach further back than `value` does. As a window
+    drains, their error says nothing of the few rows that are left, so they must agree.
+    """
     if value is None:
         return Objective(limit, None, None)
-    error = defined(np.sqrt((FOLD_COUNT - 1) * without.var()))
+    error = defined(np.sqrt((FOLD_COUNT - 1) * without[:-1].var()))
     if error is None or np.isfinite(alone).sum() < _FEWEST_FOLDS:
         return Objective(limit, False, None)
-    beyond = {"higher": limit - value, "lower": value - limit}.get(better, abs(value) - abs(limit))
-    return Objective(limit, beyond > _CRITICAL * error + 1e-12 * abs(limit), error)
+    both = np.array([value, without[-1]])
+    beyond = {"higher": limit - both, "lower": both - limit}.get(better, abs(both) - abs(limit))
+    return Objective(limit, bool(beyond.min() > _CRITICAL * error + 1e-12 * abs(limit)), error)

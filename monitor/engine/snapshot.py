@@ -189,7 +189,7 @@ class Snapshots:
 
         def without(table: Table) -> list[Table]:
             (folds,) = alone(table)
-            return [replace(folds, amount=(1 - np.eye(FOLD_COUNT)) @ folds.amount)]
+            return [replace(folds, amount=(1 - np.eye(FOLD_COUNT + 1, FOLD_COUNT)) @ folds.amount)]
 
         books = self._books(variant, FOLDS, window)
         only = None if set(limits) & set(self._task.derived) else list(limits)

@@ -151,6 +151,14 @@ class TestObjectives:
         assert not self.breached(np.zeros(5))
         assert not self.breached(np.ones(200), limit=1)
 
+    def test_nor_are_the_last_few_rows_of_a_window_that_drains(self):
+        with Driver(objectives={"accuracy": 0.9}, windows=["1h"]) as driver:
+            driver.send(labelled(2000) + labelled(3, start=2000, time=120, label=0))
+            driver.reach(T0 + 3600 + 90)
+            window = driver.window("1h")
+            assert (window["n"], window["metrics"]["accuracy"]) == (3, 0)
+            assert window["objectives"]["accuracy"]["breached"] is False
+
     def test_users_who_repeat_are_no_more_evidence(self):
         assert not self.breached(np.arange(4000) % 5 > 0, users=40)
 
