@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -85,14 +84,8 @@ class Joiner:
         key = needs.features, needs.discover
         if kind not in self._decoders or self._decoders[kind][0] != key:
             self._decoders[kind] = key, Decoder(self.name, self.wanted(kind))
-        decoder, start = self._decoders[kind][1], 0
-        parts: list[Batch] = []
-        while start < len(bodies) or not parts:
-            stop = start + decoder.mouthful(bodies, start)
-            raw = decoder.decode(bodies[start:stop], arrival.shared)
-            parts.append(self.check(kind, replace(raw, message=raw.message + start), arrival))
-            start = stop
-        return Batch.concat(parts)
+        raws = self._decoders[kind][1].mouthfuls(bodies, arrival.shared)
+        return Batch.concat([self.check(kind, raw, arrival) for raw in raws])
 
     def check(self, kind: EventKind, raw: RawEvents, arrival: Arrival) -> Batch:
         watchers = self.model.watchers if kind == "predictions" else []

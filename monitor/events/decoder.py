@@ -1,9 +1,8 @@
 """Messages to raw columns. Only the fields that are wanted are ever built as objects."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
-from operator import iconcat
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -13,6 +12,7 @@ from monitor.events.batch import Column, Fault, RawEvents, Unreadable
 from monitor.events.framing import ARROW, MOST_EVENTS, UNREADABLE, beyond_limits, lenient, split
 from monitor.events.merging import merged
 from monitor.events.paths import MOST_FEATURES, Path, Wanted, dig, first_given, foreign, nameable
+from monitor.events.shape import Shape
 from monitor.metrics.fields import Reader, Reading, Values
 from monitor.summary.arrays import ranges
 
@@ -21,55 +21,13 @@ if TYPE_CHECKING:
 
 #: The objects of this many events stay in the processor's cache; more are a third slower each.
 MOUTHFUL = 3000
+#: With more unwanted keys than this, it is quicker to skip whatever is not wanted.
+_MOST_UNWANTED = 16
+_GLANCE = 2**14
+_UNKNOWN = "Object contains unknown field"
 
 
-class _Shape:
-    """A struct for one level of an event, with a slot for each wanted key."""
-
-    def __init__(self, paths: Iterable[Path], closed: Path | None) -> None:
-        below: dict[str, list[Path]] = {closed[0]: []} if closed else {}
-        for path in paths:
-            below.setdefault(path[0], []).append(path[1:])
-        self.below = below
-        self.inner = {
-            key: _Shape(rests, closed[1:] if closed and closed[0] == key else None)
-            for key, rests in below.items()
-            if _plain_key(key) and all(rest and _plain_key(rest[0]) for rest in rests)
-        }
-        slots = [
-            (f"f{i}", self.inner[key].lenient_type if key in self.inner else Any, None)
-            for i, key in enumerate(below)
-        ]
-        self.type: Any = msgspec.defstruct(
-            "Event",
-            slots,
-            rename={f"f{i}": key for i, key in enumerate(below)},
-            forbid_unknown_fields=closed == (),
-            gc=False,
-        )
-        self.lenient_type: Any = self.type | list | str | float | bool | None
-        self.blank = self.type()
-
-    def columns(self, structs: Sequence[Any]) -> dict[Path, Values]:
-        try:
-            flat: list[Any] = reduce(iconcat, map(msgspec.structs.astuple, structs), [])
-        except TypeError:
-            if structs.count(None) == len(structs):
-                return {}
-            return self.columns([s if type(s) is self.type else self.blank for s in structs])
-        columns: dict[Path, Values] = {}
-        for i, (key, rests) in enumerate(self.below.items()):
-            values = flat[i :: len(self.below)]
-            if key in self.inner:
-                inner = self.inner[key].columns(values)
-                columns.update({(key, *path): column for path, column in inner.items()})
-            else:
-                for rest in rests:
-                    columns[key, *rest] = [dig(v, rest) for v in values] if rest else values
-        return columns
-
-
-class _NewFeature(Exception):
+class _NewKey(Exception):
     pass
 
 
@@ -82,15 +40,30 @@ class Decoder:
         self._model, self._wanted = model, wanted
         self._features = dict(wanted.features)
         self._discover = wanted.discover
+        #: The top-level keys met so far. Any feature may be one, and a slot that no event fills
+        #: still takes time. None once they are too many to follow.
+        self._keys: set[str] | None = set()
         self._arrow: ArrowDecoder | None = None
         self._build()
 
-    def mouthful(self, bodies: Sequence[bytes], start: int) -> int:
-        """How many messages from `start` on to decode at once, judged by the first."""
-        if start >= len(bodies) or bodies[start].startswith(ARROW):
-            return len(bodies)
-        events = bodies[start].count(b"\n") + 1 + bodies[start].count(b"},{")
-        return max(MOUTHFUL // events, 1)
+    def mouthfuls(self, bodies: Sequence[bytes], shared: bool = False) -> Iterator[RawEvents]:
+        """As `decode`, a part at a time; at least one."""
+        start = 0
+        while start < len(bodies):
+            body = bodies[start]
+            columnar = body.startswith(ARROW)
+            events = 1 if columnar or _foreign_format(body) else _events_in(body)
+            stop = len(bodies) if columnar else start + max(int(MOUTHFUL / events), 1)
+            if events > 2 * MOUTHFUL and 0 < len(texts := split(body)) <= MOST_EVENTS:
+                for first in range(0, len(texts), MOUTHFUL):
+                    raw = self._json(texts[first : first + MOUTHFUL], shared, framed=True)
+                    yield replace(raw, message=np.full(len(raw), start), place=raw.message + first)
+            else:
+                raw = self.decode(bodies[start:stop], shared)
+                yield replace(raw, message=raw.message + start)
+            start = stop
+        if not bodies:
+            yield self.decode(bodies, shared)
 
     def decode(self, bodies: Sequence[bytes], shared: bool = False) -> RawEvents:
         """Another model's events are passed over if the messages are `shared`, or else refused."""
@@ -110,12 +83,13 @@ class Decoder:
             parts.append(replace(raw, message=np.array(rest)[raw.message]))
         return merged(parts)
 
-    def _json(self, bodies: Sequence[bytes], shared: bool) -> RawEvents:
+    def _json(self, bodies: Sequence[bytes], shared: bool, framed: bool = False) -> RawEvents:
+        """`framed` says that each body is the text of one event."""
         try:
-            structs, texts, counts, faults = self._decode(bodies)
-        except _NewFeature:
+            structs, texts, counts, faults = self._decode(bodies, framed)
+        except _NewKey:
             self._learn(bodies)
-            return self._json(bodies, shared)
+            return self._json(bodies, shared, framed)
         faults.update(beyond_limits(texts))
         # A sound event stands in for each bad one, so that columns keep their fast, uniform type.
         sound = next((s for i, s in enumerate(structs) if i not in faults), self._shape.blank)
@@ -127,7 +101,7 @@ class Decoder:
         whole = columns.get(self._discover or (), ())
         if {key for each in whole if type(each) is dict for key in each} - self._features.keys():
             self._learn(bodies)
-            return self._json(bodies, shared)
+            return self._json(bodies, shared, framed)
         values = _picked(columns, self._wanted.values)
         others = foreign(values["model"], self._model) if "model" in values else None
         if others is not None and others.any():
@@ -151,11 +125,18 @@ class Decoder:
     def _build(self) -> None:
         groups = (*self._wanted.values.values(), *self._features.values())
         paths = [path for group in groups for path in group if nameable(path[0])]
-        self._shape = _Shape(paths, self._discover)
+        if self._keys is not None and len(self._keys - {p[0] for p in paths}) > _MOST_UNWANTED:
+            self._keys = None
+        if self._keys is None:
+            self._shape = Shape(paths, self._discover)
+        else:
+            self._keys.update(self._discover[:1] if self._discover else ())
+            met = [path for path in paths if path[0] in self._keys]
+            self._shape = Shape(met, self._discover, sorted(self._keys))
         self._read = msgspec.json.Decoder(self._shape.type).decode
 
     def _decode(
-        self, bodies: Sequence[bytes]
+        self, bodies: Sequence[bytes], framed: bool
     ) -> tuple[list[Any], list[Any], Any, dict[int, Fault]]:
         structs: list[Any] = []
         texts: list[Any] = []
@@ -167,13 +148,13 @@ class Decoder:
             whole = len(structs) - len(texts)
             texts += bodies[done : done + whole]
             done += whole
-            if done < len(bodies) and (fault := _foreign_format(bodies[done])):
+            if done < len(bodies) and not framed and (fault := _foreign_format(bodies[done])):
                 faults[len(structs)] = fault
                 structs.append(self._shape.blank)
                 texts.append(bodies[done])
                 done += 1
             elif done < len(bodies):
-                events = split(bodies[done])
+                events = [bodies[done]] if framed else split(bodies[done])
                 if len(events) > MOST_EVENTS:
                     problem = f"its message has more than {MOST_EVENTS:,} events"
                     faults[len(structs)] = Fault("too_large", problem)
@@ -196,33 +177,52 @@ class Decoder:
 
     def _rescue(self, text: Any, error: str, place: int, faults: dict[int, Fault]) -> Any:
         value = lenient(bytes(text))
-        if value is not None:
-            try:
-                return msgspec.convert(value, self._shape.type)
-            except UNREADABLE as again:
-                error = str(again)
-        if self._discover and error.startswith("Object contains unknown field"):
-            raise _NewFeature
+        try:
+            if value is not None:
+                return self._shape.converted(value)
+            if error.startswith(_UNKNOWN):
+                msgspec.json.decode(text, type=msgspec.Raw)  # It may be broken further on.
+        except UNREADABLE as again:
+            error = str(again)
+        if error.startswith(_UNKNOWN):
+            raise _NewKey
         faults[place] = Fault("malformed", f"it is not a JSON object: {error}")
         return self._shape.blank
 
     def _learn(self, bodies: Sequence[bytes]) -> None:
-        """Take in the new features; past the limit, or if none can be had, stop looking."""
-        assert self._discover is not None
-        before = len(self._features)
+        """Take in the new keys and features; past a limit, or if none can be had, stop looking."""
+        keys, before = set(self._keys or ()), len(self._features)
         for body in bodies:
-            for text in split(body):
+            for text in split(bytes(body)):
                 try:
                     event = msgspec.json.decode(text)
                 except UNREADABLE:
                     event = lenient(bytes(text))
-                found = dig(event, self._discover)
+                keys.update(event if isinstance(event, dict) else ())
+                found = dig(event, self._discover) if self._discover else None
                 for name in found if isinstance(found, dict) else ():
-                    if nameable(name) and len(self._features) < MOST_FEATURES:
-                        self._features.setdefault(name, [(*self._discover, name)])
-        if len(self._features) == before:
-            self._discover = None
+                    if (
+                        name not in self._features
+                        and nameable(name)
+                        and len(self._features) < MOST_FEATURES
+                    ):
+                        self._features[name] = [(*(self._discover or ()), name)]
+        if self._keys is not None and keys != self._keys:
+            self._keys = keys if all(map(nameable, keys)) else None
+        elif len(self._features) == before:
+            # Which level has the key that cannot be had is not known, so the top goes first.
+            self._keys, self._discover = None, None if self._keys is None else self._discover
         self._build()
+
+
+def _events_in(body: bytes) -> float:
+    """About how many, judged by how it begins."""
+    ends = (
+        body.count(b"\n", 0, _GLANCE)
+        + body.count(b"},{", 0, _GLANCE)
+        + body.count(b"}, {", 0, _GLANCE)
+    )
+    return 1 + ends * max(len(body) / _GLANCE, 1)
 
 
 def _foreign_format(body: bytes) -> Fault | None:
@@ -248,7 +248,3 @@ def _picked(
 
 def _read(values: Values, reader: Reader) -> Reading:
     return reader(values)
-
-
-def _plain_key(key: str) -> bool:
-    return nameable(key) and not key.isdecimal()

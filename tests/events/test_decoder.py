@@ -157,3 +157,35 @@ def test_junk_never_crashes_and_is_all_accounted_for(task, predictions, outcomes
         driver.complete()
         driver.restart()
         json.dumps(driver.status, allow_nan=False)
+
+
+@pytest.mark.parametrize("join", [lines, lambda texts: b"[" + b", ".join(texts) + b"]"])
+def test_a_long_message_names_its_bad_events_by_their_place_in_it(join):
+    texts = [json.dumps({**GOOD[0], "id": i}).encode() for i in range(10_000)]
+    texts[4500], texts[9999] = b'{"id": "x"}', b"17"
+    with Driver() as driver:
+        rejections = driver.send([GOOD[0] | {"id": "first"}, join(texts)])
+        assert [(r.message, r.place, r.text) for r in rejections] == [
+            (1, 4500, texts[4500]),
+            (1, 9999, b"17"),
+        ]
+        assert driver.window()["n"] == 9999
+
+
+@pytest.mark.parametrize("noise", [[], ["trace"], ['a"b'], [f"k{i}" for i in range(40)]])
+def test_a_field_counts_from_its_first_event_whatever_keys_came_before(noise):
+    with Driver(segments=["city"]) as driver:
+        for i, key in enumerate(noise):
+            driver.send([{**GOOD[0], "id": f"n{i}", key: {"deep": [1e308]}}])
+        driver.send([GOOD[0], {**GOOD[1], "weight": 3, "city": "Medan"}])
+        segments = driver.window()["segments"]["city"]
+        assert segments["Medan"]["metrics"]["tp"] == 3
+        assert segments["__none__"]["n"] == len(noise) + 1
+
+
+def test_a_broken_event_does_not_end_the_search_for_features():
+    with Driver() as driver:
+        cut = [b'{"new": 1, "id": "cut', b'{"features": {"a": 1, "b']
+        assert [r.fault.reason for r in driver.send(cut)] == ["malformed"] * 2
+        batch = driver.queue("predictions", [{**GOOD[0], "features": {"age": 41}}])
+        assert batch.rows["feature:age"].tolist() == [41]
