@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
+from time import thread_time
 from typing import Any
 
 from monitor.config.daemon import Config
@@ -15,10 +16,12 @@ from monitor.times import SECOND
 
 log = logging.getLogger("pantau")
 
-#: A step has a fixed cost, so events gather until there are this many, or a second has passed.
+#: A step has a fixed cost, so events gather until there are this many, or a commit is due.
 BATCH = 50_000
-#: Events a second from which commits come every second, and scrapes do not wait for one.
+#: Events a second from which a snapshot is made every second, so that scrapes do not wait for one.
 _POURING = 10_000
+#: CPU-seconds beyond which a snapshot is too dear for that, as it is with dozens of models.
+_DEAR = 0.25
 _QUIET_COMMITS = 30 * SECOND
 _COMMITS = 5 * SECOND
 
@@ -27,12 +30,13 @@ class Loop:
     def __init__(self, config: Config, desk: Desk, role: type[Session] = Solo) -> None:
         self.desk, self._role = desk, role
         self.stopping = False
-        #: Whether events pour in. Commits then come every second, and readers need not wait.
+        #: Whether a snapshot is made every second. Otherwise one is made when a reader asks.
         self.busy = False
         self.config_ok = True
         with explained(config.state):
             self.session = role(config, desk)
-        self._stepped = Moment.now().uptime
+        self._stepped = self._committed = Moment.now().uptime
+        self._snapshot_cost = 0.0
         self._changed = False
         #: Events that have been stepped since the last commit.
         self._events = 0
@@ -66,8 +70,12 @@ class Loop:
         with answering(futures_of(submissions, errands)), explained(session.config.state):
             self._changed |= session.take(submissions)
             now = Moment.now().uptime
-            full = session.waiting >= BATCH
-            if full or errands or now - self._stepped >= SECOND:
+            age = now - self._committed
+            pouring = (self._events + session.waiting) * SECOND >= _POURING * max(age, SECOND)
+            eager = pouring and self._snapshot_cost < _DEAR
+            interval = SECOND if eager else _COMMITS if self._changed else _QUIET_COMMITS
+            due = bool(errands) or age >= interval
+            if due or session.waiting >= BATCH or now - self._stepped >= session.pace:
                 self._events += session.waiting
                 session.step()
                 self._stepped = now
@@ -77,12 +85,14 @@ class Loop:
                     results.append((future, action(session)))
                 except InputError as error:
                     future.set_exception(error)
-            age = now - session.snapshot.uptime
-            pouring = self._events * SECOND >= _POURING * max(age, SECOND)
-            interval = SECOND if pouring else _COMMITS if self._changed else _QUIET_COMMITS
-            if errands or age >= interval:
+            if errands or (due and eager):
+                start = thread_time()
                 session.publish()
-                self.busy, self._events, self._changed = pouring, 0, False
+                self._snapshot_cost = thread_time() - start
+            elif due:
+                session.commit()
+            if due:
+                self.busy, self._committed, self._events, self._changed = eager, now, 0, False
             self._owed += results
         if session.heard:
             self._answer()

@@ -53,6 +53,9 @@ class Snapshot(Struct, frozen=True):
 class Session(ABC):
     """What the run loop drives, and the routes read."""
 
+    #: The longest time between two steps.
+    pace = SECOND
+
     def __init__(self, config: Config, desk: Desk) -> None:
         self.config, self._desk = config, desk
         self.keepers: dict[str, Keeper] = {}
@@ -111,6 +114,8 @@ class Session(ABC):
 
 class Solo(Session):
     """The role `all`."""
+
+    pace = 5 * SECOND
 
     def _open(self, stack: ExitStack) -> None:
         config, folder = self.config, self.folder
