@@ -136,7 +136,9 @@ class Ledger:
         return first if place.facet == WHOLE else first // COARSER
 
     def _open(self, place: Place, era: int) -> Window:
-        self.windows[place] = Window(self.books[place.book].of(place.facet), era)
+        measure = self.books[place.book].of(place.facet)
+        loose = place.facet in self.segments or place.window == WITHDRAWN
+        self.windows[place] = Window(measure, era, loose)
         return self.windows[place]
 
     def _drop(self, place: Place) -> None:

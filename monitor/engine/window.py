@@ -4,15 +4,16 @@ from itertools import count
 
 from monitor.metrics.contract import Measure, Totals
 
-_MOST_PARTS = 16
+_MOST_PARTS = 64
 _versions = count(1)
 
 
 class Window:
     """Parts are added up only when they are read, or when too many have gathered."""
 
-    def __init__(self, measure: Measure, era: int) -> None:
-        self._measure = measure
+    def __init__(self, measure: Measure, era: int, loose: bool) -> None:
+        """`loose` says that parts come with their cells out of order, or lack some tables."""
+        self._measure, self._loose = measure, loose
         #: Rows counted in an earlier era were never in this window, so cannot be withdrawn.
         self.era = era
         self._buckets: dict[int, list[Totals]] = {}
@@ -40,7 +41,7 @@ class Window:
         parts = self._buckets.get(bucket)
         if parts is None:
             return None
-        if len(parts) > 1 or bucket in self.changed:
+        if len(parts) > 1 or (self._loose and bucket in self.changed):
             parts[:] = [self._measure.add(parts)]
         return parts[0]
 

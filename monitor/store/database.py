@@ -1,11 +1,22 @@
 """SQLite as the state folder uses it: a commit is on the disk when it returns."""
 
 import sqlite3
+import threading
 from pathlib import Path
 
 import zstandard
 
 from monitor.store.faults import corrupt
+
+
+class _Packer(threading.local):
+    """A compressor takes longer to make than to use on a small value, and serves one thread."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=-1, write_checksum=True)
+
+
+_PACKER = _Packer()
 
 
 def connect(path: Path, schema: str) -> sqlite3.Connection:
@@ -14,7 +25,8 @@ def connect(path: Path, schema: str) -> sqlite3.Connection:
     if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise corrupt(path, "fails SQLite's integrity check")
     database.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
+        # Some builds overwrite what is deleted, which would write every spooled body twice.
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; "
         f"PRAGMA journal_size_limit = {2**25}; {schema}"
     )
     return database
@@ -22,7 +34,7 @@ def connect(path: Path, schema: str) -> sqlite3.Connection:
 
 def packed(data: bytes) -> bytes:
     """Compressed, and with a checksum that `unpacked` verifies."""
-    return zstandard.ZstdCompressor(level=-1, write_checksum=True).compress(data)
+    return _PACKER.compressor.compress(data)
 
 
 def unpacked(data: bytes) -> bytes:

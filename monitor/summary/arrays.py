@@ -1,5 +1,6 @@
 """Array types, and the few operations on sorted runs that NumPy lacks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,9 @@ def ranges(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
 
 def ratio(top: Any, bottom: Any) -> Floats:
     """`top / bottom`, undefined (NaN) where there is nothing to divide by."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(np.greater(bottom, 0), np.divide(top, bottom), np.nan)
+    return np.asarray(top / np.where(np.greater(bottom, 0), bottom, np.nan))
 
 
 def defined(value: Any) -> float | None:
     """A number as results give it: None in place of NaN or an infinity."""
-    return float(value) if np.isfinite(value) else None
+    return float(value) if math.isfinite(value) else None

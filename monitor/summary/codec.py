@@ -39,6 +39,8 @@ def _marked(value: object) -> object:
 
 
 def _narrow(indices: Ints) -> Array:
+    if len(indices) < 256:  # It would take longer than it saves.
+        return indices
     reach = max(int(indices.max(initial=0)), -int(indices.min(initial=0)))
     return indices.astype(np.min_scalar_type(-1 - min(reach, 2**62)), copy=False)
 

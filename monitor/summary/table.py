@@ -52,20 +52,22 @@ class Table:
         return len(self.key)
 
     def take(self, which: Array | slice) -> "Table":
-        amount = self.amount[..., which]
+        amount = self.amount[which] if self.amount.ndim == 1 else self.amount[..., which]
         return Table(self.group[which], self.key[which], self.bin[which], amount, self.shift)
 
     def only(self, key: int) -> "Table":
         """The cells of one key, in the order of their bins."""
-        return self.take(slice(*np.searchsorted(self.key, (key, key + 1))))
+        return self.take(slice(*self.key.searchsorted((key, key + 1)).tolist()))
 
     def dense(self, size: int) -> Floats:
         """The totals of keys 0 to `size - 1`, over all bins, along the last axis."""
         totals = np.zeros((*self.amount.shape[:-1], size))
-        inside = self.take(slice(*np.searchsorted(self.key, (0, size))))
-        if len(inside):
-            starts = np.flatnonzero(firsts(inside.key))
-            totals[..., inside.key[starts]] = np.add.reduceat(inside.amount, starts, axis=-1)
+        inside = slice(*self.key.searchsorted((0, size)).tolist())
+        key, amount = self.key[inside], self.amount[..., inside]
+        if np.count_nonzero(key[1:] == key[:-1]):
+            starts = np.flatnonzero(firsts(key))
+            key, amount = key[starts], np.add.reduceat(amount, starts, axis=-1)
+        totals[..., key] = amount
         return totals
 
     def parts(self, size: int) -> Floats:
@@ -85,7 +87,8 @@ class Table:
         """`count` tables of `span` groups each, which each numbers from 0."""
         edges = self.group.searchsorted(np.arange(count + 1) * span).tolist()
         renumbered = replace(self, group=self.group % span)
-        return [renumbered.take(slice(*ends)) for ends in pairwise(edges)]
+        # Copies, since a view would keep all the other tables' cells in memory.
+        return [renumbered.take(np.arange(*ends)) for ends in pairwise(edges)]
 
     def apart(self, groups: int) -> Iterator["Table"]:
         """As `spread`, but a block for each group, with only its own cells."""
@@ -212,7 +215,7 @@ def gather(cells: Table) -> Table:
     else:
         order, new = grid.order()
         place, amount = new.cumsum(), amount[order]
-    total = np.bincount(place, amount)
+    total: Array = np.bincount(place, amount)
     if amount[amount.argmin()] < 0:
         total[np.abs(total) <= np.bincount(place, np.abs(amount)) * _RESIDUE] = 0
     kept = (np.abs(total) > 0).nonzero()[0]

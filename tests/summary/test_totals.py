@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monitor.metrics.curves import SCORES
 from monitor.summary import codec
 from monitor.summary.kinds import Histogram, Moments, Sample, Sums
-from monitor.summary.table import Cells, Table, counted, ordinals, positions
+from monitor.summary.table import Cells, Table, counted, few_positions, ordinals, positions
 
 SEEDS = st.integers(0, 2**32 - 1)
 KINDS = {
@@ -50,6 +50,22 @@ def test_totals_add_in_any_order_and_grouping(name, seed, count, plain):
     nested = kind.add([kind.add(parts[::2]), kind.add(parts[1::2][::-1])])
     assert_same(nested, total(slice(None)))
     assert_same(codec.decode(codec.encode(nested)), nested)
+
+
+@pytest.mark.parametrize("name", KINDS)
+@given(seed=SEEDS, count=st.sampled_from([1, 40, 3000]), span=st.sampled_from([1, 3]))
+def test_sets_that_are_totalled_together_come_to_what_each_does_alone(name, seed, count, span):
+    kind, random = KINDS[name], np.random.default_rng(seed)
+    keys, group = random.integers(3, size=count), random.integers(span, size=count)
+    place = np.minimum(random.geometric(0.6, count), 5) - 1
+    values = random.normal(size=count) * 10.0 ** (3 * place - 3)
+    weight = random.uniform(0.1, 5, count)
+    together = kind.total_each(cells_of(kind, keys, values), weight, place * span + group, 5, span)
+    for number, table in enumerate(together):
+        own = place == number
+        assert_same(
+            table, kind.total(cells_of(kind, keys[own], values[own]), weight[own], group[own])
+        )
 
 
 @given(seed=SEEDS, digits=st.integers(3, 12))
@@ -115,6 +131,9 @@ def test_positions_are_those_of_unique(seed, spans):
     unique, inverse = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
     np.testing.assert_array_equal(np.column_stack(found), unique)
     np.testing.assert_array_equal(position, inverse.ravel())
+    close = columns[0] + random.integers(2, size=60)
+    for column in (columns[0], close):
+        np.testing.assert_equal(few_positions(column), np.unique(column, return_inverse=True))
 
 
 def test_groups_spread_along_a_leading_axis():
