@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
+from unicodedata import is_normalized
 
 from monitor.config.model import ALL
 from monitor.drift.status import DISTRIBUTION, ColumnDrift, ConceptDrift, ReferenceStatus, subjects
@@ -17,6 +18,7 @@ from monitor.report.parts import (
     Text,
     number,
     percent,
+    some,
 )
 from monitor.times import SECOND, iso, span
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from monitor.offline.drift import Drift
 
 JOINTLY = "(all numbers jointly)"
-_MOST_ROWS, _MOST_CHARTS, _MOST_BARS, _MOST_NAMED = 100, 12, 12, 5
+_MOST_ROWS, _MOST_CHARTS, _MOST_BARS = 100, 12, 12
 _FAULTS = {
     "missing": "missing",
     "invalid": "of the wrong type",
@@ -49,15 +51,14 @@ def describe(result: "Drift") -> Report:
     new = [
         Text(
             f"{name} has new categories: "
-            + ", ".join(f"{k} ({percent(v)})" for k, v in found.items())
+            + ", ".join(f"{_spelt(k)} ({percent(v)})" for k, v in found.items())
         )
         for name, found in result.new_categories.items()
         if "unseen" in result.drift[name].alarms
     ]
     charts: list[Block] = []
-    for name, each in [pair for pair in _ranked(result.drift) if pair[0] in result.bins][
-        :_MOST_CHARTS
-    ]:
+    binned = [pair for pair in _ranked(result.drift) if pair[0] in result.bins]
+    for name, each in binned[:_MOST_CHARTS]:
         bins = result.bins[name]
         if each.kind == "categorical":
             bins = sorted(bins, key=lambda move: -max(move.reference, move.current))[:_MOST_BARS]
@@ -90,9 +91,9 @@ def sections(model: ModelStatus) -> list[Section]:
     return [section for section in parts if section.blocks]
 
 
-def some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+def _spelt(category: str) -> str:
+    """An accent that is a character of its own would look like the reference's category."""
+    return category if is_normalized("NFC", category) else ascii(category)
 
 
 def _title(subject: str, name: str, variant: str) -> str:
@@ -139,7 +140,8 @@ def _moves(named: Mapping[str, ColumnDrift]) -> list[Block]:
             else:
                 said.insert(0, f"{change} ({'; '.join(moves)})")
         if said:
-            blocks.append(Text(f"{name}: {'; '.join(said)}.", "warning"))
+            doubt = " This is provisional: it may be a daily or weekly cycle." * drift.provisional
+            blocks.append(Text(f"{name}: {'; '.join(said)}.{doubt}", "warning"))
     return blocks
 
 
@@ -160,10 +162,6 @@ def _table(named: Mapping[str, ColumnDrift]) -> list[Block]:
     header = ["column", "alarm", "effect", "PSI", "JS", "KS", "W1", "missing", "invalid", "new"]
     title = f"The first {len(rows)} of {len(named):,}" * (len(named) > len(rows))
     return [Grid(header, rows, title)] if rows else []
-
-
-def _fixed(value: float | None) -> Cell:
-    return None if value is None else f"{value:.3f}"
 
 
 def _notes(notes: Iterable[str]) -> list[Block]:

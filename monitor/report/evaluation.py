@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from monitor.metrics.contract import Direction
 from monitor.offline.evaluation.results import About, Check, Cut, Difference, Evaluation, Model
 from monitor.report import figures
 from monitor.report.parts import (
@@ -23,15 +24,20 @@ from monitor.report.parts import (
 
 TONES: dict[int, Tone] = {1: "good", 0: "neutral", -1: "bad"}
 _VERDICTS = {1: "better", 0: "", -1: "worse"}
+_MOST_MODELS = 4
 
 
 def describe(result: Evaluation) -> Report:
-    models = result.each_model()
+    models, ranking = result.each_model(), list[Block]()
+    if len(models) > _MOST_MODELS and result.headline:
+        models, ranking = _leaders(result, result.headline)
+    gaps = {name: result.differences[name] for name in models if name != result.model}
     sections = [
         gate(result.requirements),
+        Section("Models", ranking),
         Section("Curves", _curves(models)),
         Section("Metrics", _metrics(result, models)),
-        differences(result.differences, result.model, result.about, result.confidence),
+        differences(gaps, result.model, result.about, result.confidence),
         Section("Expected value", _profit(result, models)),
         Section("Classes", _classes(models)),
         Section("Groups", _groups(result, models)),
@@ -57,13 +63,33 @@ def differences(
         rows: list[list[Cell]] = []
         for name, gap in gaps.items():
             if gap.difference is not None and about[name].better != "neither":
-                sign = gap.sign(about[name].better)
                 p_value = [getattr(gap, "p_value", None)] * tested
-                verdict = Text(_VERDICTS[sign], TONES[sign])
+                verdict = _verdict(gap, about[name].better)
                 rows.append([name, gap.difference, Interval(gap.low, gap.high), *p_value, verdict])
         header = ["metric", "difference", f"{percent(confidence)} interval", *["p"] * tested, ""]
         blocks.append(Grid(header, rows, f"{model} minus {first}"))
     return Section("Paired differences", blocks)
+
+
+def _leaders(result: Evaluation, lead: str) -> tuple[dict[str, Model], list[Block]]:
+    """The first and the best of many models, to show in full; and a line for each of them all."""
+    models, first, better = result.models, result.model, result.about[lead].better
+    order = sorted(models, key=lambda n: models[n].metrics[lead] or 0, reverse=better == "higher")
+    others = [name for name in figures.chief([result.metrics], 4) if name != lead]
+    rows: list[list[Cell]] = []
+    for name in order:
+        model, gap = models[name], result.differences.get(name, {}).get(lead, Difference(None))
+        rows.append([name, model.metrics[lead], Interval(*model.intervals.get(lead, (None, None)))])
+        rows[-1] += [Interval(gap.low, gap.high), _verdict(gap, better)]
+        rows[-1] += map(model.metrics.get, others)
+    header = ["model", lead, f"{percent(result.confidence)} interval", f"minus {first}", ""]
+    shown = list(dict.fromkeys([first, *order]))[:_MOST_MODELS]
+    told = Text(f"Below are {first} and the best {len(shown) - 1} others; the JSON has them all.")
+    return {name: models[name] for name in shown}, [Grid(header + others, rows), told]
+
+
+def _verdict(gap: Difference, better: Direction) -> Text:
+    return Text(_VERDICTS[gap.sign(better)], TONES[gap.sign(better)])
 
 
 def _metrics(result: Evaluation, models: Mapping[str, Model]) -> list[Block]:

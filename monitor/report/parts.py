@@ -1,6 +1,6 @@
 """What a report is made of. All text is plain: the renderers escape it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from typing import Literal
@@ -131,6 +131,12 @@ def percent(share: float | None) -> str:
     if share is None or not isfinite(share):
         return UNDEFINED
     return f"{100 * share:.{2 if 0 < abs(share) < 0.01 else 1}f}".removesuffix(".0") + "%"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - most
+    return ", ".join(distinct[:most]) + f" and {more:,} more" * (more > 0)
 
 
 def text_of(cell: Cell) -> str:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from monitor.engine.watch.chronicle import Performance, Period
 from monitor.report import figures
-from monitor.report.drift import JOINTLY, some
-from monitor.report.parts import Block, Cell, Grid, Lines, Report, Section, Series, Text
+from monitor.report.drift import JOINTLY
+from monitor.report.parts import Block, Cell, Grid, Lines, Report, Section, Series, Text, some
 from monitor.times import SECOND, iso
 
 _MOST_ROWS, _MOST_LINES, _MOST_VARIANTS = 200, 6, 4

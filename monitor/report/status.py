@@ -19,6 +19,7 @@ from monitor.report.parts import (
     Tone,
     number,
     percent,
+    some,
 )
 
 #: Earlier figures, by (model, metric, variant), as microseconds and values.
@@ -83,7 +84,7 @@ def _findings(model: ModelStatus) -> Iterator[tuple[str, Tone]]:
         if objective.breached
     }
     if breached:
-        yield f"Objectives are missed: {_few(list(breached))}.", "bad"
+        yield f"Objectives are missed: {some(breached)}.", "bad"
     yield from _drift_findings(model)
     if model.outcomes_silent:
         yield "Outcomes have stopped coming.", "bad"
@@ -108,7 +109,7 @@ def _drift_findings(model: ModelStatus) -> Iterator[tuple[str, Tone]]:
         return
     losses = model.watched.get("concept_drift") or {}
     if risen := [name for name, each in losses.items() if each.drifted]:
-        yield f"The loss of {_few(risen)} has risen.", "bad"
+        yield f"The loss of {some(risen)} has risen.", "bad"
     fallen = [
         f"{metric} of {name}"
         for name, variant in model.variants.items()
@@ -117,14 +118,14 @@ def _drift_findings(model: ModelStatus) -> Iterator[tuple[str, Tone]]:
         if estimate.fallen
     ]
     if fallen:
-        yield f"Estimated without labels, there is a fall in {_few(fallen)}.", "bad"
-    if drifted := [name for _, name, _, each in subjects(model.watched) if each.drifted]:
-        yield f"There is drift in {_few(drifted)}.", "warning"
-
-
-def _few(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:4]) + f" and {len(distinct) - 4} more" * (len(distinct) > 4)
+        yield f"Estimated without labels, there is a fall in {some(fallen)}.", "bad"
+    drifted = [
+        name + " (provisional)" * each.provisional
+        for _, name, _, each in subjects(model.watched)
+        if each.drifted
+    ]
+    if drifted:
+        yield f"There is drift in {some(drifted)}.", "warning"
 
 
 def _sections(name: str, model: ModelStatus, history: History) -> Iterator[Section]:

@@ -120,3 +120,18 @@ def test_validate_finds_the_users_own_module(file, tmp_path):
     )
     assert done.returncode == 1, done.stderr
     assert json.loads(done.stdout)["distributions"]["accuracy"]["values"] == [1] * 5
+
+
+def test_many_models_are_ranked_and_the_first_and_the_best_are_shown_in_full(tmp_path, capsys):
+    lines = [
+        "label,a,b,c,d,e,f",
+        *(f"{i},{i + 9},{i + 8},{i + 1},{i + 7},{i},{i + 2}" for i in range(20)),
+    ]
+    (tmp_path / "many.csv").write_text("\n".join(lines))
+    flags = [f"--prediction={name}" for name in "abcdef"]
+    assert main(["evaluate", str(tmp_path / "many.csv"), "--task", "regression", *flags]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    top = lines.index("Models") + 3
+    ranked = ["=".join(line.split()[:2]) for line in lines[top : top + 6]]
+    assert ranked == ["e=0", "c=1", "f=2", "d=7", "b=8", "a=9"]
+    assert [line[0] for line in lines if line[1:] == " minus a"] == ["e", "c", "f"]

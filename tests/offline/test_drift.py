@@ -276,3 +276,8 @@ def test_a_table_in_batches_gives_what_it_gives_whole(rng, monkeypatch, held):
     assert (parts.current_rows, parts.new_categories) == (9000, whole.new_categories)
     for name in ("effect", "ks", "wasserstein"):
         assert getattr(parts.drift["x"], name) == pytest.approx(getattr(whole.drift["x"], name))
+
+
+def test_a_new_category_that_only_looks_like_an_old_one_is_spelt_out():
+    result = monitor.drift({"city": ["K\xf6ln", "a"] * 200}, {"city": ["Ko\u0308ln", "a"] * 200})
+    assert "Ko\\u0308ln" in monitor.to_html(result)
