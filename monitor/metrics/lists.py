@@ -50,6 +50,6 @@ def places(counts: Ints) -> Ints:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-def column_cells(amounts: Floats, first: int = 0) -> list[Cells]:
+def column_cells(amounts: Floats) -> list[Cells]:
     """A matrix with a line for each row, whose columns add to consecutive keys."""
-    return [Cells(first + i, column) for i, column in enumerate(amounts.T)]
+    return [Cells(i, column) for i, column in enumerate(amounts.T)]

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monitor.errors import InputError
+from monitor.events.formats import SUFFIXES
 from monitor.events.formats.part import readable
 from monitor.offline.systems import content_of, names_of
-
-_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
 def load(
@@ -32,7 +31,7 @@ def load(
 
 def _lines(path: str) -> list[str]:
     """Only a line feed ends a line, as in sacreBLEU: a segment may hold other separators."""
-    if path.lower().removesuffix(".gz").endswith(_TABLES):
+    if path.lower().removesuffix(".gz").endswith(SUFFIXES):
         raise InputError(
             f"{path} is a table, so name its columns with --label and --prediction; "
             "without --label, every file must hold plain text, a segment on each line"

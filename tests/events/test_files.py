@@ -132,6 +132,30 @@ def test_batches_cover_the_file_and_name_their_lines(saved, monkeypatch):
         assert batches[-1].place(len(batches[-1]) - 1).endswith(f"data.csv, line {line}")
 
 
+def test_total_may_be_a_value_that_repeats(saved):
+    assert len(open_source(saved("kind,x\ntotal,1\npart,2\ntotal,3\n")).read()) == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"),
+    [
+        ([1, None], "Int64"),
+        ([True, None], "boolean"),
+        (["a", None], "string"),
+        (["a", None], "category"),
+        ([7, None], "category"),
+        ([7, "a", None], "category"),
+        ([7, "a", None], object),
+        ([0.5, 0], "Sparse[float]"),
+        ([0.5, 2], "float16"),
+    ],
+)
+def test_each_type_of_pandas_keeps_its_values(cells, dtype):
+    for column in (pd.Series(cells, dtype=dtype), pd.array(cells, dtype=dtype)):
+        found = open_source({"x": column}).read().read("x", names).column
+        assert found.tolist() == names(cells).column.tolist()
+
+
 def test_a_late_fraction_is_read_whole_and_padded_ids_differ(saved):
     batch = open_source(saved("id,x\n" + "001,0\n" * 5000 + "1,29.99\n")).read()
     assert batch.numbers("x")[-1] == 29.99
@@ -168,6 +192,7 @@ def test_spellings_of_numbers(cells, expected):
         ("x,y\n1,2\nNaN,2\n", "line 3: 'x' is nan, not a finite number"),
         ("x,y\n1,2\n1,2\n0,5,2\n", "line 4: there are 3 cells, but the header has 2"),
         ('x,y\n1,2\n1,"2\n3,4\n', "line 3: a quote is not closed"),
+        ("id,x\na,1\nb,2\nTotal,3\n,\n", "line 4: this is a row of totals"),
         ("a,b\n1,2\n", "no column 'x'. Its columns are 'a', 'b'"),
         ("x,x\n1,2\n", "two columns called 'x'"),
         ("", "It is empty"),

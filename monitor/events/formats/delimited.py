@@ -18,6 +18,7 @@ _SAMPLE_ROWS = 200
 _CHUNK_BYTES, _FRAME_BYTES = 2**22, 2**24
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 csv.field_size_limit(2**31 - 1)
 
@@ -40,7 +41,11 @@ class Grid(Part):
             if self._header.count(name) > 1:
                 raise InputError(f"{self.name} has two columns called {shown(name)}; rename one")
             picked[name] = cells.to_series(self._header.index(name)).str.strip_chars()
-        suspect = cells.to_series(0).str.strip_chars().fill_null("") == ""
+        first = cells.to_series(0).str.strip_chars().fill_null("")
+        suspect = first == ""
+        for row in (~suspect).arg_true().tail(1) if len(self._header) > 1 else ():
+            if _TOTAL.fullmatch(first[row]) and (first == first[row]).sum() == 1:
+                raise InputError(f"{self.place(start + row)}: this is a row of totals; remove it")
         # In a table of one column, an empty row is the only way to write a missing value.
         if len(self._header) == 1 or not suspect.any():
             return pl.DataFrame(picked)

@@ -1,7 +1,8 @@
 """Tables that carry their own types: Parquet, and pandas and Polars frames."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -89,7 +90,7 @@ def frame_part(data: Any, name: str) -> Part:
 
 
 class Pandas(Part):
-    """Converts only the columns that are asked for, and needs no PyArrow."""
+    """Converts only the columns that are asked for."""
 
     def __init__(self, name: str, frame: Any) -> None:
         if any(level is not None and level not in frame for level in frame.index.names):
@@ -110,14 +111,13 @@ def _from_array(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if hasattr(values, "isna"):
-        if getattr(values.dtype, "tz", None):
-            values = values.dt.tz_convert(None)
-        if str(getattr(values.dtype, "categories", values).dtype).startswith(_NAMED_BY_TEXT):
+        values = import_module("pandas").Series(values)
+        kind = str(getattr(values.dtype, "categories", values).dtype)
+        if kind.startswith(_NAMED_BY_TEXT):
             values = values.astype(object).map(str, na_action="ignore")
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufMm":
-            values = values.to_numpy()
-        else:
-            values = values.astype(object).where(~values.isna(), None).tolist()
+        elif not kind.startswith(("object", "Sparse", "complex")):
+            return cast(pl.Series, pl.from_pandas(values, nan_to_null=False))
+        values = values.astype(object).where(~values.isna(), None).tolist()
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "Mm":
             return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))

@@ -169,7 +169,7 @@ def _all_as(shape: Any, lines: list[bytes]) -> list[Any] | None:
 
 def _columns(records: list[Any], paths: Collection[Path]) -> list[list[Any]]:
     found: dict[Path, list[Any]] = {(): records}
-    for path in dict.fromkeys(path[:i] for path in paths for i in range(1, len(path) + 1)):
+    for path in dict.fromkeys(each[:i] for each in paths for i in range(1, len(each) + 1)):
         above, key = found[path[:-1]], path[-1]
         found[path] = [each.get(key) if type(each) is dict else None for each in above]
     return [found[path] for path in paths]

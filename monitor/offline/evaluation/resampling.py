@@ -20,7 +20,7 @@ from monitor.metrics.means import quantile
 from monitor.offline.evaluation.options import RESAMPLES
 from monitor.offline.evaluation.piles import BLOCK_BINS, Pile, strata
 from monitor.offline.evaluation.plan import Plan
-from monitor.summary.arrays import Floats, Ints, distinct, firsts
+from monitor.summary.arrays import Array, Floats, Ints, distinct, firsts
 from monitor.summary.kinds import Histogram
 from monitor.summary.table import Table, positions
 
@@ -262,7 +262,7 @@ def _cut_at(table: Table, shares: list[Any]) -> Table:
     return replace(table, bin=np.searchsorted(cuts, np.arange(len(bins)))[column])
 
 
-def _nearest(amount: Floats, share: float) -> tuple[int, float]:
+def _nearest(amount: Array, share: float) -> tuple[int, float]:
     """The bin at whose end the share so far is nearest to this one, and that share."""
     through = np.cumsum(amount) / amount.sum()
     at = int(np.abs(through[:-1] - share).argmin()) if len(amount) > 1 else 0
