@@ -45,7 +45,7 @@ def play(engine: Engine, made: History, came: History | None, kept: bool) -> Non
     if came is None and not made.has("id"):
         excerpts["predictions"] = _numbered(made, excerpts["predictions"])
     reached = dict.fromkeys(inputs, NEVER)
-    accounts = {kind: _Account(history.source.name) for kind, history in inputs.items()}
+    accounts = {kind: _Account(history, engine.name) for kind, history in inputs.items()}
     # Past the end of the outcomes nothing is known of them, so they hold the clock for good.
     flows = {f"file {kind}": Flow.BEHIND for kind in inputs}
     if engine.config.outcomes.missing is not None and not made.has("label"):
@@ -112,8 +112,9 @@ def _checked(engine: Engine, made: History, came: History | None) -> dict[EventK
 class _Account:
     """Tells the user of rejected rows. A file that has nothing else is an error."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._accepted, self._rejected, self._first = name, 0, 0, ""
+    def __init__(self, history: History, model: str) -> None:
+        self._history, self._model = history, model
+        self._accepted, self._rejected, self._first = 0, 0, ""
 
     def note(self, batch: Batch, excerpt: Excerpt) -> None:
         self._accepted += len(batch.rows)
@@ -123,8 +124,11 @@ class _Account:
             self._first = f"{excerpt.place(first.message)}: {first.fault.message}"
 
     def close(self) -> None:
+        name = self._history.source.name
         if self._rejected and not self._accepted:
-            raise InputError(f"No row of {self._name} can be used. {self._first}")
+            raise InputError(f"No row of {name} can be used. {self._first}")
+        if not self._accepted and len(self._history):
+            log.warning("No row of %s is for %r: each names another `model`", name, self._model)
         if self._rejected:
             log.warning("Rejected rows: %s. The first is %s", f"{self._rejected:,}", self._first)
 

@@ -141,3 +141,10 @@ def test_a_row_from_the_future_is_rejected_but_a_simulation_is_not(replay):
     stray = MADE.with_columns(pl.when(pl.col("id") == "2").then(ahead).otherwise("time"))
     assert replay(made=stray)["rejected"]["predictions"]["future"] == 1
     assert whole(replay(made=MADE.with_columns(ahead), came=CAME.with_columns(ahead)))["n"] == 3
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson"])
+def test_a_file_that_is_all_for_other_models_is_said_to_be(replay, caplog, form):
+    status = replay(made=MADE.with_columns(model=pl.lit("xgb")), came=None, form=form)
+    assert status["predictions"]["received"] == 0
+    assert "is for 'm': each names another `model`" in caplog.text
