@@ -19,11 +19,14 @@ import polars as pl
 from monitor.errors import InputError, shown
 from monitor.events import cells, dates
 from monitor.events.formats import ROW, SUFFIXES, Part, frame_part, joined, part_of
+from monitor.metrics import fields
 from monitor.metrics.fields import Reader, Reading, Values, optional_numbers
 from monitor.summary.arrays import Floats, Ints
 
 BATCH_ROWS = 500_000
 _LISTED = 40
+#: Nat may be somebody's name.
+_NULLS = [word for word in cells.ABSENT if word != "nat"]
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,11 @@ class Batch:
 
     def reading(self, name: str, reader: Reader) -> Reading:
         """A typed column, with what is wrong in it by row. Only an ambiguous column raises."""
+        column = self.frame[name]
+        if reader in (fields.identifiers, fields.names) and not self.source.typed:
+            column = _without_nulls(column)
         try:
-            return cells.read(self.frame[name], reader, self._habits(name))
+            return cells.read(column, reader, self._habits(name))
         except cells.Ambiguous as doubt:
             raise self._error(name, *doubt.args) from None
 
@@ -211,6 +217,15 @@ def _expand(text: str) -> list[Path]:
         f"{text} holds no CSV, TSV, JSON, Parquet or xlsx file"
         if path.is_dir()
         else f"There is no file {text}"
+    )
+
+
+def _without_nulls(column: pl.Series) -> pl.Series:
+    """All the rows whose user a database wrote as NULL would otherwise be one user's."""
+    short = column.filter(column.cast(pl.String).str.len_bytes() <= 4).cast(pl.String).unique()
+    nulls = short.filter(short.str.to_lowercase().is_in(_NULLS))
+    return (
+        column.set(column.is_in(nulls.to_list()).fill_null(False), None) if len(nulls) else column
     )
 
 

@@ -46,6 +46,7 @@ def evaluate(data: Any, task: str, **keywords: Any) -> Evaluation:
         gate.parse(options.require, _about(plan))
         if options.per_row is not None and plan.task.per_row is None:
             raise InputError(f"The {task} task has no figures for single rows")
+        plan = passes.reweighed(tables, plan)
         found = passes.read(tables, plan)
     if found.feeds:
         _write_per_row(plan, found.feeds)

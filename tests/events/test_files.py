@@ -132,6 +132,12 @@ def test_batches_cover_the_file_and_name_their_lines(saved, monkeypatch):
         assert batches[-1].place(len(batches[-1]) - 1).endswith(f"data.csv, line {line}")
 
 
+@pytest.mark.parametrize("reader", [identifiers, names])
+def test_null_in_a_text_file_is_nobody(saved, reader):
+    batch = open_source(saved("user,x\nNULL,1\n\\N,1\nN/A,1\n,1\nNA,1\nNat,1\n")).read()
+    assert (batch.read("user", reader).column != 0).tolist() == [False] * 4 + [True] * 2
+
+
 def test_total_may_be_a_value_that_repeats(saved):
     assert len(open_source(saved("kind,x\ntotal,1\npart,2\ntotal,3\n")).read()) == 3
 

@@ -137,3 +137,32 @@ def test_every_model_has_the_latency_of_the_rows():
     assert first.metrics["latency_p50"] == second.metrics["latency_p50"] == 50.5
     low, high = second.intervals["latency_p50"]
     assert 38 < low < 43 < 58 < high < 63
+
+
+def test_a_second_table_may_hold_the_groups_and_the_scores():
+    truth = {"id": [1, 2, 3], "label": [0, 1, 1], "p": [0.1, 0.2, 0.8], "g": ["a", "a", "b"]}
+    result = monitor.evaluate({"id": [1, 2, 3]}, "binary", truth=truth, score="p", by="g").to_dict()
+    assert (result["model"], result["groups"]["a"]["n"]) == ("p", 2)
+
+
+def test_a_value_named_as_the_missing_ones_joins_their_group():
+    rows = {"label": [0, 1, 0], "score": [0.1, 0.8, 0.3], "g": ["(missing)", None, None]}
+    assert monitor.evaluate(rows, "binary", by="g").groups["(missing)"].n == 3
+
+
+def test_references_and_items_in_several_columns_are_not_read_as_numbers(tmp_path):
+    text = "prediction,a,b\n1.50,1.50,2\n007,3,007\n12,12,\n"
+    assert from_csv(tmp_path, text, "text", label="a,b").metrics["rouge1"] == 1
+    text = f"a,b,label\n{2**53 + 1},{2**53},{2**53 + 1}\n007,7,007\n11,,11\n"
+    assert from_csv(tmp_path, text, "ranking", prediction="a,b").metrics["mrr"] == 1
+
+
+def test_a_point_that_lacks_a_feature_is_left_out(tmp_path):
+    text = "prediction,x,y\na,0,0\na,0,1\nb,9,0\nb,9,1\nb,5,\n"
+    assert from_csv(tmp_path, text, "clustering").left_out["silhouette"] == 1
+
+
+def test_a_prior_is_of_the_rows_that_are_not_skipped(tmp_path):
+    text = "label,score\n0,error\n0,error\n0,.3\n1,.2\n1,.9\n"
+    found = from_csv(tmp_path, text, "binary", prior=0.5, skip_bad_rows=True).metrics
+    assert (found["accuracy"], found["tn"]) == pytest.approx((0.75, 1.5))

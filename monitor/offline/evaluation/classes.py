@@ -14,7 +14,7 @@ from monitor.metrics.contract import Task
 from monitor.metrics.fields import coded, name_of, optional_numbers
 from monitor.offline.evaluation.options import pairs, share
 from monitor.offline.evaluation.tables import Names, Tables
-from monitor.summary.arrays import Floats
+from monitor.summary.arrays import Array, Floats
 
 _MOST_CLASSES = 100_000
 NO_LABEL = {"na", "none", "-", "?", "unknown", "missing"}
@@ -118,8 +118,8 @@ def positive_column(tables: Tables, columns: Names, positive: Any) -> str | None
     return named[0]
 
 
-def prior_weights(task: Task[Any], prior: Any, labels: Mapping[str, float]) -> Floats:
-    """By class code, the weight that gives each class its share and keeps the total."""
+def prior_shares(task: Task[Any], prior: Any, labels: Mapping[str, float]) -> tuple[Floats, Array]:
+    """By class code: the share that it is to have, and the weight of its rows."""
     read = task.fields["label"].read
     codes = read(list(labels)).column
     usable = codes >= 0
@@ -139,6 +139,11 @@ def prior_weights(task: Task[Any], prior: Any, labels: Mapping[str, float]) -> F
         raise InputError("`prior` needs a share for each class, like cat=0.7,dog=0.3")
     if abs(wanted.sum() - 1) > 0.011:
         raise InputError(f"The shares in `prior` add up to {wanted.sum():g}, not 1")
+    return wanted / wanted.sum(), found
+
+
+def prior_weights(wanted: Floats, found: Array) -> Floats:
+    """By class code, the weight that gives each class its share and keeps the total."""
     if ((wanted > 0) != (found > 0)).any():
         raise InputError("`prior` must give a share to every class that has rows, and to no other")
-    return np.asarray(wanted / wanted.sum() * found.sum() / np.where(found > 0, found, 1))
+    return np.asarray(wanted * found.sum() / np.where(found > 0, found, 1))

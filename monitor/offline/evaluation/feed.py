@@ -47,13 +47,13 @@ def feed(plan: Plan, rows: Slice, start: int, explain: bool = True) -> Feed:
     read: dict[tuple[str, Names], Array] = {}
     models = {}
     for model, columns in plan.models.items():
-        for name in columns["prediction"] if task.blank_is_value else ():
-            rows.batch.fill_blanks(name)
+        if task.blank_is_value and len(columns["prediction"]) == 1:
+            rows.batch.fill_blanks(*columns["prediction"])
         own = {"variant": np.broadcast_to(hash_of(model), count)}
         for name in sorted(task.fields, key=lambda name: name == "label"):
             key = name, columns.get(name, ())
             if key not in read:
-                read[key] = rows.read(key[1], task.fields[name].read)
+                read[key] = rows.read(key[1], task.fields[name].read, name)
             own[name] = read[key]
         models[model] = Rows({**shared, **own}, {hash_of(model): model})
     label = next(iter(models.values()))["label"]

@@ -1,14 +1,19 @@
 """The pass over a table that gives its totals, here or on a Dask cluster."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
+from monitor.offline.evaluation.classes import prior_weights
 from monitor.offline.evaluation.feed import Feed, feed
 from monitor.offline.evaluation.piles import Piles, gathered, pile_up
 from monitor.offline.evaluation.plan import Plan
 from monitor.offline.evaluation.tables import Tables
+from monitor.summary.arrays import Floats
 
 
 class Pass(NamedTuple):
@@ -32,6 +37,24 @@ def read(tables: Tables, plan: Plan) -> Pass:
     while (found := _spread(tables, plan)).words != list(vocabulary):
         vocabulary.update({word: code for code, word in enumerate(found.words)})
     return found
+
+
+def reweighed(tables: Tables, plan: Plan) -> Plan:
+    """A prior is of the rows that count, so where bad ones are left out, these are found first."""
+    if plan.prior is None or not plan.options.skip_bad_rows:
+        return plan
+    work = partial(_class_sizes, replace(plan, class_weights=None), len(plan.prior))
+    sizes = np.sum(list(tables.by_file(work)), axis=0)
+    return replace(plan, class_weights=prior_weights(plan.prior, sizes))
+
+
+def _class_sizes(plan: Plan, classes: int, tables: Tables, start: int) -> Floats:
+    sizes = np.zeros(classes)
+    for rows in tables.slices(rows=plan.batch_rows):
+        fed = feed(plan, rows, start, explain=False)
+        label = next(iter(fed.models.values()))["label"]
+        np.add.at(sizes, label[fed.labelled].astype(np.int64), fed.weight[fed.labelled])
+    return sizes
 
 
 def _spread(tables: Tables, plan: Plan) -> Pass:

@@ -13,6 +13,7 @@ import numpy as np
 from monitor.engine.repeats import mixed
 from monitor.errors import InputError, shown
 from monitor.metrics.contract import Measure, Totals
+from monitor.metrics.fields import hash_of
 from monitor.metrics.means import LATENCY
 from monitor.offline.evaluation.feed import Feed
 from monitor.offline.evaluation.plan import Plan
@@ -79,12 +80,13 @@ def pile_up(plan: Plan, feed: Feed, alone: bool = False) -> Piles:
     """The totals of one batch. `alone` says that it is the whole table."""
     piles = {WHOLE: _pile(plan, feed, slice(None), alone)} if len(feed.weight) else {}
     for column, hashes in feed.groups.items():
+        hashes = np.where(hashes == hash_of(MISSING), 0, hashes)
         order = np.argsort(hashes, kind="stable")
         starts = np.flatnonzero(firsts(hashes[order]))
         _check_groups(column, len(starts))
         for rows in np.split(order, starts[1:]) if len(order) else ():
             name = feed.names.get(int(hashes[rows[0]]), MISSING)
-            piles[column, name] = _pile(plan, feed, rows, alone)
+            piles[str(column), name] = _pile(plan, feed, rows, alone)
     return piles
 
 

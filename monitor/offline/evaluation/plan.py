@@ -43,7 +43,8 @@ class Plan:
     seen: Sequence[Measure]
     #: Set where the payoff depends on the row.
     amounts: Mapping[str, payoffs.Amount] | None
-    #: The weight of each class code, under a prior.
+    #: By class code, under a prior: its share, and the weight that gives it that.
+    prior: Floats | None
     class_weights: Floats | None
     budget: float | None
     #: How many rows to take at once.
@@ -127,6 +128,10 @@ def prepare(
     budget = None if options.budget is None else share(options.budget, "budget")
     if budget and not (kind is Binary and options.payoff is not None):
         raise InputError("`budget` needs a binary task and a `payoff`")
+    prior = weights = None
+    if options.prior is not None:
+        prior, sizes = classes.prior_shares(task, options.prior, labels)
+        weights = classes.prior_weights(prior, sizes)
     plan = Plan(
         task,
         options,
@@ -136,7 +141,8 @@ def prepare(
         [task.labelled, *extra],
         seen,
         amounts,
-        None if options.prior is None else classes.prior_weights(task, options.prior, labels),
+        prior,
+        weights,
         budget,
         _batch_rows(tables, models, kind is Multiclass),
         notes,
@@ -199,7 +205,7 @@ def _models(tables: Tables, options: Options, given: list[Any]) -> dict[str, dic
         columns = score or prediction
         name = columns[0] if len(columns) == 1 else classes.common_start(columns).strip("_. ")
         name = chosen[i] if chosen else name if len(columns) == 1 or len(name) > 1 else "model"
-        unique = f"{name} {i + 1}" if name in models else name
+        unique = f"{name} {i + 1}" if name in models else str(name)
         models[unique] = {"score": score, "prediction": prediction}
     return models
 

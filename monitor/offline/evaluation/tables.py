@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.errors import InputError, shown
 from monitor.events.files import BATCH_ROWS, Batch, Source, listed
-from monitor.metrics.fields import Problems, Reader, Reading, identifiers, optional_numbers
+from monitor.metrics.fields import Problems, Reader, Reading, identifiers, is_nan, optional_numbers
 from monitor.offline.cluster import by_file
 from monitor.summary.arrays import Array, Ints, firsts
 from monitor.summary.rows import blank
@@ -54,9 +54,9 @@ class Truth:
         self.used[at[found]] = True
         return np.where(found, self._rows[at], -1)
 
-    def reading(self, names: Names, reader: Reader, rows: Ints) -> Reading:
+    def reading(self, names: Names, reader: Reader, role: str, rows: Ints) -> Reading:
         if (names, reader) not in self._readings:
-            whole = _reading(self.batch, names, reader)
+            whole = _reading(self.batch, names, reader, role)
             padded = np.concatenate([whole.column, blank(whole.column, 1)])
             self._readings[names, reader] = whole._replace(column=padded)
         column, faults, texts = self._readings[names, reader]
@@ -78,15 +78,15 @@ class Slice:
     def __len__(self) -> int:
         return len(self.batch)
 
-    def read(self, names: Names, reader: Reader) -> Array:
-        """A field's column. With no names, it is absent in every row."""
+    def read(self, names: Names, reader: Reader, role: str = "") -> Array:
+        """The column of the field `role`. With no names, it is absent in every row."""
         if not names:
             return blank(reader([None]).column, len(self))
         joined = isinstance(names[0], _Joined)
         if self.truth and joined:
-            reading = self.truth.reading(names, reader, self.matches)
+            reading = self.truth.reading(names, reader, role, self.matches)
         else:
-            reading = _reading(self.batch, names, reader)
+            reading = _reading(self.batch, names, reader, role)
         subject = shown(",".join(names))
         self.reject({row: f"{subject} {text}" for row, text in reading.problems.items()}, joined)
         self.names.update(reading.names)
@@ -174,24 +174,24 @@ def _ids(batch: Batch, column: str) -> Ints:
     return ids
 
 
-def _reading(batch: Batch, names: Names, reader: Reader) -> Reading:
+def _reading(batch: Batch, names: Names, reader: Reader, role: str) -> Reading:
     """Several columns reach the reader as one list for each row."""
     if len(names) == 1:
         return batch.reading(names[0], reader)
+    if role in ("label", "prediction"):
+        # References and items stay as they are written, even where they look like numbers.
+        rows = zip(*(batch.frame[name].to_list() for name in names), strict=True)
+        return reader([[c for c in row if not (c is None or is_nan(c))] or None for row in rows])
     parts = [batch.reading(name, optional_numbers) for name in names]
-    if all(len(part.problems) * 2 <= len(batch) for part in parts):
-        matrix = np.column_stack([part.column for part in parts])
-        gaps = np.isnan(matrix)
-        if not gaps.any():
-            return reader(matrix)
-        values: list[Any] = matrix.tolist()
-        for row in np.flatnonzero(gaps.any(1)).tolist():
-            values[row] = None
-        column, problems, texts = reader(values)
+    matrix = np.column_stack([part.column for part in parts])
+    gaps = np.isnan(matrix)
+    if role == "features" or not gaps.any():
+        column, problems, texts = reader(matrix)
+    else:
+        values = zip(matrix.tolist(), gaps.any(1).tolist(), strict=True)
+        column, problems, texts = reader([None if gap else row for row, gap in values])
         for row in np.flatnonzero(gaps.any(1) & ~gaps.all(1)).tolist():
             problems[row] = f"has no number in {shown(names[gaps[row].argmax()])}"
-        for name, part in zip(names, parts, strict=True):
-            problems.update({row: f"in {shown(name)} {t}" for row, t in part.problems.items()})
-        return Reading(column, problems, texts)
-    cells = zip(*(batch.frame[name].to_list() for name in names), strict=True)
-    return reader([[cell for cell in row if cell is not None] or None for row in cells])
+    for name, part in zip(names, parts, strict=True):
+        problems.update({row: f"in {shown(name)} {t}" for row, t in part.problems.items()})
+    return Reading(column, problems, texts)
