@@ -7,7 +7,11 @@ from dashboards.promql import TARGET, VERDICTS, of, rate, verdict
 _BY = "instance, model"
 _RECENT = 'window!="all"'
 _PREDICTIONS = 'kind="predictions"'
-_BREACHED = f"max by ({_BY}) ({of('objective_breached', _RECENT)})"
+#: As in the alert, `all` counts only for a model that has no other window.
+_BREACHED = (
+    f"max by ({_BY}) ({of('objective_breached', _RECENT)} or ({of('objective_breached')} "
+    f"unless on (job, instance, model) {of('sample_size', _RECENT)}))"
+)
 _ESTIMATED = f"max by ({_BY}) ({of('estimated_alarm', _RECENT)})"
 _DRIFTED = f"sum by ({_BY}) ({of('drift_alarm')})"
 _TRAFFIC = f"sum by ({_BY}) ({rate('events_received', _PREDICTIONS)})"
@@ -69,7 +73,7 @@ BOARD = Board(
         "Alerts and traffic": [
             grid(
                 "Firing alerts",
-                "Empty while all is well. The runbook is docs/alerts.md.",
+                "All but PantauModelUnwatched, which has no instance. See docs/alerts.md.",
                 {"Alerts": Column(f"count by (severity, alertname, model) ({_FIRING})")},
                 12,
             ),

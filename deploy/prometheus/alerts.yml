@@ -52,7 +52,8 @@ groups:
           runbook: docs/alerts.md#pantauconceptdrift
 
       - alert: PantauFeatureDrift
-        expr: pantau_drift_alarm{subject=~"feature|joint"} == 1
+        # A provisional alarm may be a daily or weekly cycle that has yet to come round.
+        expr: pantau_drift_alarm{subject=~"feature|joint"} == 1 unless pantau_drift_provisional == 1
         for: 5m
         labels: {severity: ticket}
         annotations:
@@ -63,6 +64,7 @@ groups:
       - alert: PantauOutputDrift
         expr: |
           pantau_drift_alarm{subject=~"output|label"} == 1
+            unless pantau_drift_provisional == 1
             unless on (job, instance, model, variant) pantau:variant_replaced
         for: 5m
         labels: {severity: ticket}

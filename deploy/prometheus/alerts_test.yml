@@ -106,6 +106,9 @@ tests:
     input_series:
       - {series: 'pantau_drift_alarm{instance="bad", subject="feature"}', values: 1x20}
       - {series: 'pantau_drift_alarm{instance="fine", subject="feature"}', values: 0x20}
+      - {series: 'pantau_drift_provisional{instance="bad", subject="feature"}', values: 0x20}
+      - {series: 'pantau_drift_alarm{instance="early", subject="feature"}', values: 1x20}
+      - {series: 'pantau_drift_provisional{instance="early", subject="feature"}', values: 1x20}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - expr: *firing
@@ -118,6 +121,9 @@ tests:
     input_series:
       - {series: 'pantau_drift_alarm{instance="bad", subject="output"}', values: 1x20}
       - {series: 'pantau_drift_alarm{instance="fine", subject="label"}', values: 0x20}
+      - {series: 'pantau_drift_provisional{instance="bad", subject="output"}', values: 0x20}
+      - {series: 'pantau_drift_alarm{instance="early", subject="output"}', values: 1x20}
+      - {series: 'pantau_drift_provisional{instance="early", subject="output"}', values: 1x20}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - expr: *firing

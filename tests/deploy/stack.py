@@ -143,7 +143,8 @@ def running(folder, broker, faults):
         manager = enter(Alertmanager(folder / "alertmanager", webhook))
         daemon = enter(Pantau(folder / "daemon", config))
         relay = enter(Pantau(folder / "relay", config, "--role", "relay"))
-        client = enter(Client(HEALTHY, url=relay.url))
+        client = Client(HEALTHY, url=relay.url)
+        stack.callback(client.close, 0)
         stopped = threading.Event()
         stack.callback(stopped.set)
         for name, (_, script, seed) in played.items():

@@ -58,7 +58,8 @@ spec:
             runbook: docs/alerts.md#pantauconceptdrift
 
         - alert: PantauFeatureDrift
-          expr: pantau_drift_alarm{subject=~"feature|joint"} == 1
+          # A provisional alarm may be a daily or weekly cycle that has yet to come round.
+          expr: pantau_drift_alarm{subject=~"feature|joint"} == 1 unless pantau_drift_provisional == 1
           for: 5m
           labels: {severity: ticket}
           annotations:
@@ -69,6 +70,7 @@ spec:
         - alert: PantauOutputDrift
           expr: |
             pantau_drift_alarm{subject=~"output|label"} == 1
+              unless pantau_drift_provisional == 1
               unless on (job, instance, model, variant) pantau:variant_replaced
           for: 5m
           labels: {severity: ticket}
