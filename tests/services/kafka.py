@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import cycle
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
@@ -75,10 +77,13 @@ class Kafka(Server):
     `sasl_address` and `sasl_ssl_address` take USER and PASSWORD by PLAIN or SCRAM.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, number=1, controllers=None):
+        """`controllers` has a port for each node, where there are several."""
         self._java = _java()
         super().__init__(folder)
-        addresses = [f"127.0.0.1:{port}" for port in free_ports(5)]
+        *ports, controller = free_ports(5)
+        self._number, self._controllers = number, controllers or [controller]
+        addresses = [f"127.0.0.1:{port}" for port in (*ports, self._controllers[number - 1])]
         self.address, self.ssl_address, self.sasl_address, self.sasl_ssl_address = addresses[:4]
         self.ca, _ = certify(folder, "ca")
         self.client_certificate, self.client_key = certify(folder, "client", "ca")
@@ -96,10 +101,12 @@ class Kafka(Server):
     def _settings(self, addresses, keystore):
         names = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL", "CONTROLLER")
         listeners = [f"{name}://{at}" for name, at in zip(names, addresses, strict=True)]
+        voters = [f"{n}@127.0.0.1:{port}" for n, port in enumerate(self._controllers, 1)]
+        copies = len(voters)
         settings = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{addresses[-1]}",
+            "node.id": self._number,
+            "controller.quorum.voters": ",".join(voters),
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join(listeners),
             "advertised.listeners": ",".join(listeners[:-1]),
@@ -115,10 +122,11 @@ class Kafka(Server):
             # Tests send events with old times, which must not be removed under them.
             "log.retention.ms": -1,
             "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": copies,
             "transaction.state.log.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": copies // 2 + 1,
+            "min.insync.replicas": copies // 2 + 1,
             "group.initial.rebalance.delay.ms": 0,
             # A killed node can register again only once its old session has ended.
             "broker.heartbeat.interval.ms": 500,
@@ -153,12 +161,13 @@ class Kafka(Server):
 
     def producer(self, **options):
         defaults = {"linger_ms": 5, "max_request_size": LARGEST_MESSAGE}
-        return KafkaProducer(bootstrap_servers=self.address, **defaults | options)
+        return KafkaProducer(**{"bootstrap_servers": self.address} | defaults | options)
 
     def topic(self, partitions=1, name=None, **configs):
         """Make a topic, by default with a name of its own, and return the name."""
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
-        wanted = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        copies = len(self._controllers)
+        wanted = {"num_partitions": partitions, "replication_factor": copies, "configs": configs}
         with self.admin() as admin:
             admin.create_topics({name: wanted})
             eventually(lambda: self._led(admin, name) == partitions)
@@ -188,6 +197,37 @@ class Kafka(Server):
                 for batch in consumer.poll(100, 10_000).values():
                     records += batch
         return records
+
+
+class Brokers(ExitStack):
+    """Three nodes, with a copy of each partition on each. They fail in turn, and the rest serve."""
+
+    def __init__(self, folder):
+        super().__init__()
+        ports = free_ports(3)
+        self._nodes = [Kafka(folder / str(number), number, ports) for number in (1, 2, 3)]
+        self._turns = cycle(self._nodes)
+        self.address = ",".join(node.address for node in self._nodes)
+        self.topic, self.messages = self._nodes[0].topic, self._nodes[0].messages
+
+    def __enter__(self):
+        for node in self._nodes:
+            self.callback(node.kill)
+        self.start()
+        return self
+
+    def start(self):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Kafka.start, self._nodes))
+
+    def stop(self):
+        next(self._turns).stop()
+
+    def kill(self):
+        next(self._turns).kill()
+
+    def producer(self, **options):
+        return self._nodes[0].producer(bootstrap_servers=self.address.split(","), **options)
 
 
 if __name__ == "__main__":

@@ -179,6 +179,15 @@ def kill_the_broker(rig, send):
     send()
 
 
+def lose_one_of_the_brokers(rig, send, how):
+    """Events come while it is away, so leaders and coordinators must move."""
+    send()
+    getattr(rig.broker, how)()
+    send()
+    rig.shared_among(rig.workers)
+    rig.broker.start()
+
+
 def run(rig, faults, requests, seed=0, pause=0.0):
     """Raises AssertionError unless the cluster ends with the status of one process."""
     events = traffic(requests, seed)
