@@ -1,7 +1,7 @@
 """Rows to a delta: all that the ledger needs of them, as a value that can be stored or sent."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +23,8 @@ from monitor.times import FOREVER, NEVER
 LISTED = "listed"
 #: Rows from which a bucket is quicker to tally alone.
 _ALONE = 2048
+#: Rows times the width of their vectors, in one tally. It needs about 100 bytes for each.
+_MOST_CELLS = 2**18
 
 
 class Sighting(msgspec.Struct):
@@ -94,8 +96,9 @@ def entries(
         bucket_of, first = rows["at"] // width, first_bucket(books[0].end(marks), width)
         buckets.append(np.where(bucket_of > first - COARSER, bucket_of, NEVER))
     rows, parts = _sorted(rows, [rows[LISTED], rows["era"], *buckets])
-    for (variant, era, _), same in groupby(parts, key=_Part.company):
-        run = list(same)
+    width = max(column[:1].size for column in rows.columns.values())
+    for run in _runs(parts, max(_MOST_CELLS // width, 1)):
+        variant, era = run[0].key[:2]
         own = rows.take(slice(run[0].start, run[-1].stop))
         place = np.arange(len(run)).repeat([part.stop - part.start for part in run])
         for book, facet, codes, totals in _totals(books, own, facets, place):
@@ -115,9 +118,22 @@ class _Part(NamedTuple):
     start: int
     stop: int
 
-    def company(self) -> tuple[int, ...]:
-        """Small neighbours of one variant and era share the fixed cost of a tally."""
-        return *self.key[:2], self.stop if self.stop - self.start >= _ALONE else 0
+
+def _runs(parts: Sequence[_Part], most: int) -> Iterator[list[_Part]]:
+    """At most `most` rows of one variant and era. Small parts share the fixed cost of a tally."""
+    run: list[_Part] = []
+    for key, start, stop in parts:
+        if run and (
+            stop - start >= _ALONE or key[:2] != run[0].key[:2] or stop - run[0].start > most
+        ):
+            yield run
+            run = []
+        if stop - start < min(_ALONE, most):
+            run.append(_Part(key, start, stop))
+        else:
+            yield from ([_Part(key, i, min(i + most, stop))] for i in range(start, stop, most))
+    if run:
+        yield run
 
 
 def _sorted(rows: Rows, keys: Sequence[Ints]) -> tuple[Rows, list[_Part]]:

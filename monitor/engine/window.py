@@ -5,6 +5,7 @@ from itertools import count
 from monitor.metrics.contract import Measure, Totals
 
 _MOST_PARTS = 64
+_MOST_CELLS = 2**18
 _versions = count(1)
 
 
@@ -18,6 +19,8 @@ class Window:
         self.era = era
         self._buckets: dict[int, list[Totals]] = {}
         self._stamps: dict[int, int] = {}
+        #: The cells that have come since parts were last added up here.
+        self._cells = 0
         #: Buckets that differ from what is stored.
         self.changed: set[int] = set()
         #: Differs whenever the totals do.
@@ -29,8 +32,9 @@ class Window:
         parts = self._buckets.setdefault(bucket, [])
         parts.append(totals)
         self._touch(bucket)
-        if len(parts) > _MOST_PARTS:
-            self._buckets[bucket] = [self._measure.add(parts)]
+        self._cells += sum(map(len, totals.values()))
+        if len(parts) > _MOST_PARTS or (len(parts) > 1 and self._cells > _MOST_CELLS):
+            parts[:], self._cells = [self._measure.add(parts)], 0
 
     def slide(self, first: int) -> None:
         for bucket in [bucket for bucket in self._buckets if bucket < first]:

@@ -18,7 +18,7 @@ def odds(score: Floats) -> Floats:
 
 
 #: Keys 2c and 2c + 1 hold the scores for class c of its negatives and its positives.
-SCORES = Histogram(warp=odds)
+SCORES = Histogram(warp=odds, roomy_keys=32)
 
 
 class Curve(NamedTuple):

@@ -12,6 +12,7 @@ from monitor.summary.table import Cells, Table, chain, counted, gather, ordinals
 
 LIVE_BINS = 4096
 SEGMENT_BINS = 256
+_FEWEST_BINS = 512
 #: Histograms that are not exact start from the top 32 bits of a value: one part in a million.
 FINEST_SHIFT = 32
 _HUGE_BITS = 16
@@ -92,6 +93,8 @@ class Histogram(Kind):
     finest: int = FINEST_SHIFT
     #: An increasing function that spreads values out before they are binned.
     warp: Callable[[Floats], Floats] | None = None
+    #: Keys past this many share the room of this many, down to `_FEWEST_BINS` each.
+    roomy_keys: int | None = None
 
     def total(self, cells: Sequence[Cells], weight: Floats, group: Ints | None = None) -> Table:
         loose = chain([self.loose(part, weight, group) for part in cells])
@@ -104,8 +107,8 @@ class Histogram(Kind):
     ) -> list[Table]:
         # One set's values must not widen the bins of another.
         fine = gather(chain([self.loose(part, weight, group) for part in cells]))
-        few = len(fine) if self.bins is None else self.bins
-        return [each if len(each) <= few else self.settle(each) for each in fine.cut(count, span)]
+        parts = fine.cut(count, span)
+        return [each if len(each) <= self._most_bins(each) else self.settle(each) for each in parts]
 
     def add(self, tables: Sequence[Table]) -> Table:
         return (counted(tables, ordered=True) if self.bins is None else None) or super().add(tables)
@@ -126,17 +129,25 @@ class Histogram(Kind):
         return replace(exact, bin=exact.bin >> self.finest, shift=self.finest)
 
     def settle(self, cells: Table) -> Table:
-        if self.bins is not None and len(cells) > self.bins:
+        if len(cells) > (most := self._most_bins(cells)):
             used = distinct(cells.bin)
-            if len(used) > self.bins:
+            if len(used) > most:
                 # Neighbours stay apart for as long as their highest differing bit is kept.
                 apart = np.frexp((used[1:] ^ used[:-1]).view(np.uint64).astype(np.float64))[1]
-                drop = int(np.partition(apart, -self.bins)[-self.bins])
+                drop = int(np.partition(apart, -most)[-most])
                 cells = replace(cells, bin=cells.bin >> drop, shift=cells.shift + drop)
         return gather(cells)
 
     def resolved(self, bins: int | None) -> "Histogram":
         return replace(self, bins=bins)
+
+    def _most_bins(self, cells: Table) -> int:
+        if self.bins is None:
+            return len(cells)
+        if self.roomy_keys is None or len(cells) <= _FEWEST_BINS:
+            return self.bins
+        shared = self.bins * self.roomy_keys // (int(cells.key.max()) + 1)
+        return min(self.bins, max(shared, _FEWEST_BINS))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,15 @@
-"""A slice of benchmarks/soak.py: with a new variant each day, nothing goes on growing."""
+"""What must not go on growing. The first test is a slice of benchmarks/soak.py."""
 
 import random
 
+import numpy as np
+import pytest
+from msgspec.json import encode
+
+from monitor.engine.books import WHOLE
+from monitor.engine.ledger import Place
+from monitor.engine.streams import LABELLED
+from monitor.metrics.fields import hash_of
 from tests.engine.driver import T0, Driver
 
 DAY = 86_400
@@ -25,3 +33,21 @@ def test_logs_windows_and_variants_level_off():
         assert driver.counts("predictions") == {"labelled": 30 * 144}
     for early, late in zip(sizes[14], sizes[29], strict=True):
         assert 0 < late <= early
+
+
+@pytest.mark.parametrize(("classes", "count", "error"), [(100, 6000, 2e-4), (1000, 2000, 1e-3)])
+def test_many_classes_share_the_bins_and_keep_their_auc(classes, count, error):
+    rng = np.random.default_rng(0)
+    score = rng.dirichlet(np.full(classes, 0.1), count)
+    label = (score.cumsum(1) < rng.random((count, 1))).sum(1).clip(0, classes - 1)
+    rows = enumerate(zip(score.tolist(), label.tolist(), strict=True))
+    settings = {"max_classes": classes, "drift": {"enabled": False}, "windows": []}
+    with Driver(task="multiclass", **settings) as driver:
+        driver.send([encode({"id": i, "score": s, "label": y}) for i, (s, y) in rows])
+        found = driver.window()["metrics"]["roc_auc"]
+        place = Place(LABELLED, hash_of("default"), WHOLE, "all")
+        bins = driver.engine.keeper.ledger.windows[place].total()["scores"].bin
+    # The share of the other classes' rows that a row of the class outscores.
+    areas = [(score[label == c, c, None] > score[label != c, c]).mean() for c in np.unique(label)]
+    assert found == pytest.approx(np.mean(areas), abs=error)
+    assert len(np.unique(bins)) <= max(65_536 // classes, 512)

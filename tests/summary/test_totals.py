@@ -18,6 +18,7 @@ KINDS = {
     "exact": Histogram(bins=None),
     "coarse": Histogram(bins=16),
     "scores": SCORES.resolved(64),
+    "classes": Histogram(bins=2048, roomy_keys=1),
     "sample": Sample(10),
 }
 
