@@ -6,6 +6,7 @@ from monitor.config.daemon import Address, Config
 from monitor.config.model import COMMON_FIELDS, ModelConfig, listed
 from monitor.errors import InputError, choices, shown
 from monitor.experiments.rule import check_experiment
+from monitor.metrics.binary import class_of
 from monitor.metrics.contract import Direction
 from monitor.metrics.means import LATENCY
 from monitor.summary.rows import present
@@ -38,6 +39,9 @@ def check_model(model: ModelConfig) -> None:
         label, problems, _ = task.fields["label"].read([model.outcomes.missing])
         if not present(label)[0]:
             raise InputError(f"`outcomes.missing` {problems.get(0, 'is not a label')}")
+    for name, marks in model.outcomes.censored.items():
+        if any(class_of(mark) is None for mark in listed(marks)):
+            raise InputError(f"outcomes.censored.{name}: a blank cannot mark a prediction")
     if shared := set(listed(model.topics.predictions)) & set(listed(model.topics.outcomes)):
         raise InputError(f"predictions and outcomes need topics of their own, not {shared.pop()!r}")
     if len(set(model.segments)) < len(model.segments):

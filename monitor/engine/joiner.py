@@ -12,6 +12,7 @@ from monitor.engine.delta import LISTED, Delta, Entry, Sighting, entries, sighti
 from monitor.engine.join import Join
 from monitor.engine.model import Model
 from monitor.engine.orders import Orders
+from monitor.engine.repeats import MOST_VARIANTS
 from monitor.engine.streams import SEEN, Needs, Streams
 from monitor.errors import InputError
 from monitor.events.batch import KINDS, Batch, EventKind, RawEvents, Rejection, Unreadable
@@ -120,6 +121,11 @@ class Joiner:
         watchers = self.model.watchers if len(seen) else []
         notes = {name: column for w in watchers for name, column in w.annotate(seen).items()}
         streams = self.join.admit(seen, notes, outcomes, orders)
+        if crowd := streams.counts["predictions/rejected/too_large"]:
+            why = f"{crowd:,} predictions were for ids that already had {MOST_VARIANTS}"
+            self._letters.append(
+                Letter(self.name, iso(wall), "predictions", "the join", "too_large", why, "")
+            )
         streams.counts.update(self._rejected)
         now = max([orders.now, *(min(lane.head, wall) for lane in self._heard.values())])
         delta = self._tally(streams, Marks(now, orders.clock, self.join.closed))

@@ -16,8 +16,9 @@ from monitor.events.batch import Batch, EventKind, Fault, RawEvents, Reason, Rej
 from monitor.events.paths import Wanted, features_path, paths_of
 from monitor.events.timestamps import timestamps
 from monitor.metrics import fields
+from monitor.metrics.binary import class_of
 from monitor.metrics.contract import Task
-from monitor.metrics.fields import Reader, hash_of, name_of
+from monitor.metrics.fields import Reader, hash_of
 from monitor.summary.arrays import Array, Ints, Mask
 from monitor.summary.rows import Rows, present
 from monitor.times import MINUTE, NEVER, iso
@@ -166,18 +167,13 @@ class Schema:
         censored = np.zeros(len(raw), np.int64)
         for name, marks in self._config.outcomes.censored.items():
             if name in raw.values:
-                match = partial(_is_among, {_mark(mark) for mark in listed(marks)})
+                match = partial(_is_among, set(map(class_of, listed(marks))))
                 censored |= raw.values[name](partial(fields.coded, code=match, absent=0)).column
         return censored
 
 
-def _mark(value: object) -> str:
-    name = (name_of(value) or "").strip().casefold()
-    return {"true": "1", "false": "0"}.get(name, name)
-
-
-def _is_among(marks: set[str], value: object) -> int:
-    return int(_mark(value) in marks)
+def _is_among(marks: set[str | None], value: object) -> int:
+    return int(class_of(value) in marks)
 
 
 def _rejections(raw: RawEvents, faults: Mapping[int, Fault]) -> list[Rejection]:

@@ -45,6 +45,7 @@ def test_secrets_are_filled_in_as_text_and_never_shown(loaded):
         ("    treshold: 1", "models.m: unknown key 'treshold'. Did you mean 'threshold'?"),
         ("    values: {r: {mising: 0}}", "models.m.values.r: unknown key 'mising'. Did you mean"),
         ("    payoff: {tpp: 1}", "models.m.payoff: unknown key 'tpp'"),
+        ("  n: {task: binary, outcomes: {wait: 1h, censored: {by: ''}}}", "a blank cannot mark"),
         ("listne: x", "top level: unknown key 'listne'. Did you mean 'listen'?"),
         ("listen: 80", "listen: Expected `str`"),
         ("listen: nowhere", "is not HOST:PORT"),

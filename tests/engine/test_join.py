@@ -169,9 +169,19 @@ class TestCensored:
         assert (metrics["precision"], metrics["recall"]) == pytest.approx((0.5, 20 / 21))
 
 
+def test_a_censoring_flag_is_known_in_every_spelling_of_a_label():
+    with Driver(outcomes={"wait": "1h", "censored": {"blocked": True}}) as driver:
+        flags = [True, 1, 1.0, "1.0", " TRUE", False, "0.0", None]
+        driver.send([prediction(i, blocked=flag) for i, flag in enumerate(flags)])
+        driver.complete()
+        assert driver.counts("predictions") == {"censored": 5, "expired": 3}
+
+
 def test_an_id_has_at_most_a_hundred_predictions(driver):
     driver.send([prediction(1, variant=i) for i in range(70)])
     driver.send([prediction(2), *(prediction(1, variant=i) for i in range(60, 130))], [outcome(1)])
+    (letter,) = driver.folder.letters.latest(10)
+    assert (letter.reason, letter.message[:14]) == ("too_large", "30 predictions")
     expected = {"labelled": 100, "pending": 1, "duplicate": 10, "rejected": 30}
     assert driver.counts("predictions") == expected
 
