@@ -16,18 +16,19 @@ from monitor.errors import InputError, shown
 from monitor.experiments.results import ExperimentStatus
 from monitor.experiments.settings import Announcement, Plan
 
-_LARGEST_ANNOUNCEMENT = 2**16
+_LARGEST_BODY = 2**16
 
 
 def experiment_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
     async def put(request: web.Request) -> web.Response:
         async with gate.body(request) as body:
-            model, plan = gate.model(request), _plan_of(body)
+            model, plain = gate.model(request), small_json(body, Any, "JSON")
+        plan = convert(plain, Announcement, "experiment").plan()
         return reply(await announce(reader, model, plan))
 
     async def get(request: web.Request) -> web.Response:
         model = gate.model(request)
-        current = await _current(reader, model)
+        current = await current_of(reader, model)
         if current is None:
             raise Refusal(404, f"The model {shown(model)} has no experiment.")
         return reply(current)
@@ -38,7 +39,7 @@ def experiment_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
         return reply({"experiments": results})
 
     async def verdict(request: web.Request) -> web.Response:
-        current, query = await _current(reader, gate.model(request)), request.query
+        current, query = await current_of(reader, gate.model(request)), request.query
         return reply(verdict_of(current, query.get("candidate"), query.get("experiment")))
 
     return [
@@ -90,17 +91,17 @@ def verdict_of(
     }
 
 
-def _plan_of(body: bytes) -> Plan:
-    if len(body) > _LARGEST_ANNOUNCEMENT:
-        raise InputError("An experiment's body is larger than the limit of 64 KiB")
+def small_json(body: bytes, kind: Any, wanted: str) -> Any:
+    """`wanted` words what a body of this `kind` is."""
+    if len(body) > _LARGEST_BODY:
+        raise InputError("The body is larger than this route's limit of 64 KiB")
     try:
-        plain = msgspec.json.decode(body)
+        return msgspec.json.decode(body, type=kind)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The body is not JSON: {error}") from None
-    return convert(plain, Announcement, "experiment").plan()
+        raise InputError(f"The body is not {wanted}: {error}") from None
 
 
-async def _current(reader: Reader, model: str) -> ExperimentStatus | None:
+async def current_of(reader: Reader, model: str) -> ExperimentStatus | None:
     status = (await reader.current()).models.get(model)
     return None if status is None else status.watched.get("experiment")
 

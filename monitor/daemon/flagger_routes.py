@@ -2,21 +2,19 @@
 
 from typing import Annotated, Any
 
-import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
 from monitor.config.load import convert
-from monitor.daemon.experiment_routes import announce, verdict_of
+from monitor.daemon.experiment_routes import announce, current_of, small_json, verdict_of
 from monitor.daemon.moment import Moment
 from monitor.daemon.reader import Reader
 from monitor.daemon.url_token import with_bearer
 from monitor.daemon.web import Gate, reply
-from monitor.errors import InputError
 from monitor.experiments.settings import Announcement
 from monitor.metrics.contract import Settings
 
-_LARGEST_PAYLOAD = 2**16
+_SENDER = "that of a Flagger that sends `name` and `checksum`"
 #: The verdicts on which each hook passes. A rollback hook that passes rolls back.
 _PASSING = {"promote": ("promote",), "rollback": ("rollback", "invalid", "inconclusive")}
 
@@ -45,7 +43,7 @@ class Payload(Struct, frozen=True):
 def flagger_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
     async def read(request: web.Request) -> tuple[str, Payload]:
         async with gate.body(with_bearer(request)) as body:
-            return gate.model(request), _payload_of(body)
+            return gate.model(request), small_json(body, Payload, _SENDER)
 
     async def start(request: web.Request) -> web.Response:
         model, payload = await read(request)
@@ -58,8 +56,7 @@ def flagger_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
 
     async def judge(request: web.Request) -> web.Response:
         model, payload = await read(request)
-        status = (await reader.current()).models.get(model)
-        current = None if status is None else status.watched.get("experiment")
+        current = await current_of(reader, model)
         ours = current is not None and current.name.rpartition("-")[0] == payload.stem
         answer = verdict_of(current, None, None if ours else f"{payload.stem}-*")
         passes = answer["verdict"] in _PASSING[request.match_info["hook"]]
@@ -71,14 +68,3 @@ def flagger_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
         web.post("/v1/models/{model}/flagger/start", start),
         web.post(f"/v1/models/{{model}}/flagger/{{hook:{'|'.join(_PASSING)}}}", judge),
     ]
-
-
-def _payload_of(body: bytes) -> Payload:
-    if len(body) > _LARGEST_PAYLOAD:
-        raise InputError("A webhook's body is larger than the limit of 64 KiB")
-    try:
-        return msgspec.json.decode(body, type=Payload)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"The body is not that of a Flagger that sends `name` and `checksum`: {error}"
-        ) from None

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.metrics.fields import Reader, Reading
+from monitor.metrics.fields import Reader, Reading, Values
 from monitor.summary.arrays import Ints
 from monitor.summary.rows import Rows
 
@@ -17,6 +17,10 @@ REASONS: tuple[Reason, ...] = ("malformed", "too_large", "too_deep", "invalid", 
 
 #: One field of some events. Given a reader, it gives the typed column.
 Column = Callable[[Reader], Reading]
+
+
+def column_of(values: Values) -> Column:
+    return lambda reader: reader(values)
 
 
 class Fault(NamedTuple):

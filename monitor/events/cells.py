@@ -138,10 +138,7 @@ def _read_distinct(text: pl.Series, reader: Reader, habits: Habits | None) -> Re
     unique = text.drop_nulls().unique(maintain_order=True)
     index = text.cast(pl.Enum(unique)).to_physical().cast(pl.Int64).fill_null(len(unique))
     cells = unique.to_list() if habits is None else _classes(unique, habits)
-    column, faults, names = reader([*cells, None])
-    which = index.to_numpy()
-    wrong = np.flatnonzero(np.isin(which, list(faults))).tolist() if faults else []
-    return Reading(column[which], {row: faults[which[row]] for row in wrong}, names)
+    return reader([*cells, None]).gathered(index.to_numpy())
 
 
 def _classes(unique: pl.Series, habits: Habits) -> list[str | float | None]:

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
-from monitor.events.batch import Column, Fault, RawEvents, Unreadable
+from monitor.events.batch import Column, Fault, RawEvents, Unreadable, column_of
 from monitor.events.framing import ARROW, MOST_EVENTS, UNREADABLE, beyond_limits, lenient, split
 from monitor.events.merging import merged
 from monitor.events.paths import MOST_FEATURES, Path, Wanted, dig, first_given, foreign, nameable
 from monitor.events.shape import Shape
-from monitor.metrics.fields import Reader, Reading, Values
+from monitor.metrics.fields import Values
 from monitor.summary.arrays import ranges
 
 if TYPE_CHECKING:
@@ -243,8 +242,4 @@ def _picked(
         name: first_given(columns[path] for path in paths if path in columns)
         for name, paths in wanted.items()
     }
-    return {name: partial(_read, values) for name, values in found.items() if values is not None}
-
-
-def _read(values: Values, reader: Reader) -> Reading:
-    return reader(values)
+    return {name: column_of(values) for name, values in found.items() if values is not None}

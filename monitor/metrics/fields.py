@@ -33,6 +33,14 @@ class Reading(NamedTuple):
     #: For a column of hashes, the text behind them.
     names: Mapping[int, str] = {}
 
+    def gathered(self, index: Array) -> "Reading":
+        """Of rows whose values are these, by position."""
+        faults = self.problems
+        wrong = np.flatnonzero(np.isin(index, list(faults))).tolist() if faults else []
+        return Reading(
+            self.column.take(index, 0), {row: faults[index[row]] for row in wrong}, self.names
+        )
+
 
 Reader = Callable[[Values], Reading]
 
@@ -225,8 +233,7 @@ def _coded_array(values: Array, code: Callable[[Any], float], absent: float) -> 
     codes, faults = _each(unique.tolist(), code, absent)
     lookup = np.full(slots[-1] + 1, absent)
     lookup[slots] = codes
-    rows = ((text, np.flatnonzero(index == slots[i]).tolist()) for i, text in faults.items())
-    return Reading(lookup[index], {row: text for text, where in rows for row in where})
+    return Reading(lookup, {int(slots[i]): text for i, text in faults.items()}).gathered(index)
 
 
 def _each(

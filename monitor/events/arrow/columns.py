@@ -23,12 +23,12 @@ def read(array: Any, reader: Reader) -> Reading:
     array = _simple(array)
     kind = array.type
     if array.null_count == len(array):
-        return _gathered(reader([None]), np.zeros(len(array), np.int64))
+        return reader([None]).gathered(np.zeros(len(array), np.int64))
     if array.null_count and not kind.num_fields:
         given, absent = read(array.drop_null(), reader), reader([None])
         both = given._replace(column=stack([given.column, absent.column]))
         valid = _flags(array.is_valid())
-        return _gathered(both, np.where(valid, np.cumsum(valid) - 1, len(given.column)))
+        return both.gathered(np.where(valid, np.cumsum(valid) - 1, len(given.column)))
     if reader is identifiers and (types.is_integer(kind) or _is_text(kind)):
         encoded = array.cast(pa.large_string()).view(pa.large_binary())
         return Reading(digests(encoded.to_pylist()), {})
@@ -36,7 +36,7 @@ def read(array: Any, reader: Reader) -> Reading:
         return reader(numbers(array))
     if types.is_boolean(kind) or (_is_text(kind) and len(array[:_SAMPLE].unique()) < _SAMPLE // 2):
         coded = array.dictionary_encode()
-        return _gathered(reader(coded.dictionary.to_pylist()), numbers(coded.indices))
+        return reader(coded.dictionary.to_pylist()).gathered(numbers(coded.indices))
     matrix = _matrix(array)
     # Only a reader that takes a list takes a matrix.
     if matrix is not None and not reader(matrix[:1].tolist()).problems:
@@ -141,12 +141,6 @@ def _matrix(array: Any) -> Array | None:
     if items.null_count or not ends[1] or (np.diff(ends) != ends[1]).any():
         return None
     return numbers(_simple(items)).reshape(len(array), -1)
-
-
-def _gathered(reading: Reading, index: Array) -> Reading:
-    column, faults, names = reading
-    wrong = np.flatnonzero(np.isin(index, list(faults))).tolist() if faults else []
-    return Reading(column.take(index, 0), {row: faults[index[row]] for row in wrong}, names)
 
 
 def _flags(array: Any) -> Array:

@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from monitor.events.arrow import columns
 from monitor.events.arrow.streams import Unpacked, unpack
-from monitor.events.batch import Column, Fault, RawEvents
+from monitor.events.batch import Column, Fault, RawEvents, column_of
 from monitor.events.framing import json_of
 from monitor.events.merging import all_faulty, some
 from monitor.events.paths import MOST_FEATURES, Path, Wanted, dig, first_given, foreign, nameable
-from monitor.metrics.fields import Reader, Reading, Values
 
 
 class ArrowDecoder:
@@ -65,7 +64,7 @@ class _Tree:
             if len(found) == 1 and not isinstance(found[0], list):
                 picked[name] = partial(columns.read, found[0])
             elif values := first_given(map(_listed, found)):
-                picked[name] = partial(_read, values)
+                picked[name] = column_of(values)
         return picked
 
     def keys(self, path: Path) -> list[str]:
@@ -99,10 +98,6 @@ class _Tree:
 
 def _listed(found: Any) -> list[Any]:
     return found if isinstance(found, list) else columns.plain(found)
-
-
-def _read(values: Values, reader: Reader) -> Reading:
-    return reader(values)
 
 
 def _texts(rows: Any) -> Callable[[int], bytes]:
