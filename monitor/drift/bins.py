@@ -42,17 +42,20 @@ class Binning(Struct, frozen=True):
     def slots_of(self, values: Floats) -> Array:
         return self.slots[self.edges.searchsorted(values, "right")]
 
-    def count(self, values: Floats, weight: Floats | None) -> tuple[Array, Array | float]:
-        """By slot, the weight of the values, and for numbers their weighted sum."""
-        if weight is not None or len(values) < len(self.edges):
-            slots = self.slots_of(values)
-            counts = np.bincount(slots, weight, SLOTS)
-            if not self.numeric:
-                return counts, 0.0
-            numbers = np.where(slots >= FIRST, values, 0.0)
-            return counts, np.bincount(slots, numbers * (1 if weight is None else weight), SLOTS)
-        # Sorting is vectorised, and several times faster than a search for each value.
-        return self.count_sorted(np.sort(values))
+    def count(
+        self, values: Floats, weight: Floats | None, part: Ints | None = None, parts: int = 1
+    ) -> tuple[Array, Array | float]:
+        """By slot, or by part and slot: the weight of the values, and for numbers their weighted sum."""
+        if weight is None and part is None and len(values) >= len(self.edges):
+            # Sorting is vectorised, and several times faster than a search for each value.
+            return self.count_sorted(np.sort(values))
+        slots = self.slots_of(values)
+        cell, shape = (slots, [SLOTS]) if part is None else (part * SLOTS + slots, [parts, SLOTS])
+        counts = np.bincount(cell, weight, parts * SLOTS).reshape(shape)
+        if not self.numeric:
+            return counts, 0.0
+        numbers = np.where(slots >= FIRST, values, 0.0) * (1 if weight is None else weight)
+        return counts, np.bincount(cell, numbers, parts * SLOTS).reshape(shape)
 
     def count_sorted(self, ordered: Floats) -> tuple[Array, Array | float]:
         cuts = np.concatenate(([0], ordered.searchsorted(self.edges), [len(ordered)]))
@@ -60,7 +63,7 @@ class Binning(Struct, frozen=True):
         counts = np.bincount(self.slots, sizes, SLOTS)
         if not self.numeric or not cuts[-3]:
             return counts, 0.0
-        used = np.flatnonzero(sizes[:-2])
+        used = sizes[:-2].nonzero()[0]
         sums = np.add.reduceat(ordered[: cuts[-3]], cuts[used])
         return counts, np.bincount(self.slots[used], sums, SLOTS)
 

@@ -27,8 +27,8 @@ class Counts:
     flat: Floats
 
     @staticmethod
-    def zeros(columns: int) -> "Counts":
-        return Counts(np.zeros(_CELLS + 2 * columns * SLOTS))
+    def zeros(columns: int, *leading: int) -> "Counts":
+        return Counts(np.zeros((*leading, _CELLS + 2 * columns * SLOTS)))
 
     @property
     def rows(self) -> Floats:
@@ -87,14 +87,16 @@ class Counts:
         return np.asarray(np.maximum(np.maximum(rows, copies), rows + kinship * (units - rows)))
 
     def _table(self, which: int) -> Floats:
-        both = self.flat[..., _CELLS:].reshape(*self.flat.shape[:-1], 2, -1, SLOTS)
+        *leading, size = self.flat.shape
+        both = self.flat[..., _CELLS:].reshape(*leading, 2, (size - _CELLS) // (2 * SLOTS), SLOTS)
         return both[..., which, :, :]
 
 
-def sketch(hashes: Ints, weight: Floats | None) -> Floats:
+def sketch(hashes: Ints, weight: Floats | None, part: Ints | int, parts: int) -> Floats:
     """Each row adds its weight, with a sign, to a bucket; both come from its hash."""
-    signed = np.bincount((hashes >> 53) + _BUCKETS, weight, 2 * _BUCKETS)
-    return np.asarray(signed[:_BUCKETS] - signed[_BUCKETS:], np.float64)
+    signed = np.bincount((hashes >> 53) + (2 * part + 1) * _BUCKETS, weight, 2 * parts * _BUCKETS)
+    signed = signed.reshape(parts, 2, _BUCKETS)
+    return np.asarray(signed[:, 0] - signed[:, 1], np.float64)
 
 
 def fingerprints(columns: Sequence[Floats]) -> Ints:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from monitor.drift import rule
 from monitor.drift.counts import HOURS, Counts
 from monitor.drift.profile import Profile, values_of
-from monitor.summary.arrays import Floats, Ints, Mask
+from monitor.summary.arrays import Floats, Mask
 from monitor.summary.rows import Rows
 from monitor.times import DAY
 
@@ -50,7 +50,7 @@ def with_swings(profile: Profile, rows: Rows) -> Profile:
         return profile
     _, days = max(each for each in clear if each[1])
     hour = (np.arange(len(rows)) * days * HOURS / len(rows)).astype(np.int64) % HOURS
-    hourly = _counted(profile, rows, values, hour, HOURS)
+    hourly = profile.count_each(rows, hour, HOURS, values).flat
     swings = _swings(profile, _SPANS[_SPANS.sum(1) == 3] @ hourly, hourly.sum(0))
     return _having(profile, swings * cyclic(profile, hourly)[:, None])
 
@@ -60,17 +60,8 @@ def with_weekly_swings(profile: Profile, rows: Rows, values: Mapping[str, Floats
     weekday = rows["time"] // DAY % 7
     if np.bincount(weekday, minlength=7).min() < len(rows) / 50:
         return profile
-    daily = _counted(profile, rows, values, weekday, 7)
+    daily = profile.count_each(rows, weekday, 7, values).flat
     return _having(profile, _swings(profile, daily, daily.sum(0)))
-
-
-def _counted(
-    profile: Profile, rows: Rows, values: Mapping[str, Floats], part: Ints, parts: int
-) -> Floats:
-    members = (np.flatnonzero(part == each) for each in range(parts))
-    return np.array(
-        [profile.count(rows.take(m), {n: v[m] for n, v in values.items()}).flat for m in members]
-    )
 
 
 def _swings(profile: Profile, parts: Floats, whole: Floats) -> Floats:

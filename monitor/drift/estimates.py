@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from monitor.drift import expectation
 from monitor.drift.bands import variance_of
-from monitor.drift.expectation import Scale, table_for
+from monitor.drift.expectation import TRUE, Scale, table_for
 from monitor.drift.status import Estimate
 from monitor.metrics import regression
 from monitor.metrics.contract import Measure, Metric, Tally, Task, Totals
@@ -28,7 +28,6 @@ _METRICS = (
     *("accuracy", "precision", "recall", "f1", "precision_macro", "recall_macro", "f1_macro"),
     *("roc_auc", "profit", "mae", "rmse"),
 )
-_TRUE = "true:"
 #: The sums of the weights and of their squares, and for a regression those of the squares of
 #: the two expected losses.
 _NOISE = "noise"
@@ -61,11 +60,11 @@ class Estimates:
         self.unlabelled = Measure(
             dict.fromkeys((*tables, _NOISE), Sums()), partial(self._tally, False)
         )
-        both = (*self.unlabelled.tables, *(_TRUE + name for name in tables))
+        both = (*self.unlabelled.tables, *(TRUE + name for name in tables))
         self.labelled = Measure(dict.fromkeys(both, Sums()), partial(self._tally, True))
 
     def realised(self, totals: Totals) -> dict[str, float | None]:
-        return {n: defined(m.value(table_for(m, totals, _TRUE))) for n, m in self.metrics.items()}
+        return {n: defined(m.value(table_for(m, totals, TRUE))) for n, m in self.metrics.items()}
 
     def figures(self, unlabelled: Totals, labelled: Totals) -> dict[str, Estimate]:
         """Empty if no prediction has an expectation."""
@@ -131,7 +130,7 @@ class Estimates:
         if not len(rows):
             return {}
         expected = rows[self._column].reshape(len(rows), -1)
-        tally = expectation.cells(self._task, rows, expected, self._scale)
+        tally = expectation.cells(self._task, rows, expected, self._scale, labelled)
         weight = rows["weight"]
         tally[_NOISE] = [Cells(0), Cells(1, weight)]
         if self._regression:
@@ -141,11 +140,6 @@ class Estimates:
                 Cells(_WHOSE + i, (rows["variant"] == variant) * 1.0)
                 for i, variant in enumerate(self._baselines)
             ]
-        if labelled:
-            truth = expectation.cells(
-                self._task, rows, expectation.known(self._task, rows), self._scale
-            )
-            tally.update({_TRUE + name: cells for name, cells in truth.items()})
         if row is None:
             return tally
         return {

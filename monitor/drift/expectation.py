@@ -1,7 +1,7 @@
 """Totals without labels: each row counts once for each class, weighted by its chance.
 
 They are the totals that the task's own metrics read, so an estimate and the realised metric
-cannot differ by their code. A known label is a chance of 1.
+cannot differ by their code.
 """
 
 from dataclasses import replace
@@ -21,6 +21,8 @@ from monitor.summary.table import Cells, Table
 #: their order would add next to nothing to the AUC.
 SCORE_BINS = 256
 _SURE = 1e-9
+#: Before a table's name: the same totals, of the labels that came.
+TRUE = "true:"
 
 
 class Scale(Struct, frozen=True):
@@ -43,12 +45,13 @@ class Scale(Struct, frozen=True):
     def bins(self, scores: Floats) -> Ints:
         place = (log_odds(scores) if self.probabilities else scores) - self.low
         place *= SCORE_BINS / (self.high - self.low)
-        return np.clip(place, 0, SCORE_BINS - 1).astype(np.int64)
+        return place.clip(0, SCORE_BINS - 1, out=place).astype(np.int64)
 
 
 def log_odds(chance: Floats) -> Floats:
-    chance = np.clip(chance, _SURE, 1 - _SURE)
-    return np.log(chance / (1 - chance))
+    odds = chance.clip(_SURE, 1 - _SURE)
+    odds /= 1 - odds
+    return np.asarray(np.log(odds, out=odds))
 
 
 def tables_of(task: Task[Any]) -> tuple[str, ...]:
@@ -75,27 +78,46 @@ def known(task: Task[Any], rows: Rows) -> Floats:
     return label[:, None]
 
 
-def cells(task: Task[Any], rows: Rows, expected: Floats, scale: Scale) -> dict[str, list[Cells]]:
+def cells(
+    task: Task[Any], rows: Rows, expected: Floats, scale: Scale, labelled: bool
+) -> dict[str, list[Cells]]:
     if isinstance(task, regression.Regression):
-        keys = regression.ABSOLUTE, regression.SQUARED
-        losses = (Cells(key, expected[:, i]) for i, key in enumerate(keys))
-        return {"errors": [Cells(regression.ROWS), *losses]}
-    score, count = rows["score"], expected.shape[1]
-    scored = present(score)
+        tally = {"errors": _errors(expected)}
+        return {**tally, TRUE + "errors": _errors(known(task, rows))} if labelled else tally
+    scored = present(rows["score"])
     row = None if scored.all() else np.flatnonzero(scored)
+    score, chance = (each if row is None else each[row] for each in (rows["score"], expected))
+    label = rows["label"].astype(np.int64) if labelled else None
+    spread: Ints | None
     if isinstance(task, Multiclass):
-        classes, decided = np.arange(count), task.decisions(rows).astype(np.int64)
+        count, decided = expected.shape[1], task.decisions(rows).astype(np.int64)
+        classes, stride = np.arange(count), MATRIX.stride
         decided = np.where(decided < 0, task.settings.max_classes, decided)
-        cell = (classes * MATRIX.stride + decided[:, None]).ravel()
-        confusion = [Cells(cell, expected.ravel(), row=np.repeat(np.arange(len(rows)), count))]
-        bins = scale.bins(widen(score, count)[scored, :count]) + 2 * SCORE_BINS * classes
-        key, chance = bins.ravel(), expected[scored].ravel()
-        row = np.repeat(np.flatnonzero(scored), count)
+        every = np.arange(len(rows)).repeat(count)
+        confusion = [
+            Cells((classes * stride + decided[:, None]).ravel(), expected.ravel(), row=every)
+        ]
+        key = scale.bins(widen(score, count)[:, :count]) + 2 * SCORE_BINS * classes
+        spread = every if row is None else row.repeat(count)
     else:
-        decided, chance = task.strata(rows), expected[:, 0]
-        confusion = [Cells(decided, 1 - chance), Cells(2 + decided, chance)]
-        if row is not None:
-            chance, score = chance[row], score[row]
+        classes, stride, decided, spread = np.ones(1, np.int64), 2, task.strata(rows), row
+        confusion = [Cells(decided, 1 - expected[:, 0]), Cells(stride + decided, expected[:, 0])]
         key = scale.bins(score)
-    scores = [Cells(key, 1 - chance, row=row), Cells(key + SCORE_BINS, chance, row=row)]
-    return {"confusion": confusion, "scores": scores if len(key) else []}
+    key, chance = key.ravel(), chance.ravel()
+    scores = [Cells(key, 1 - chance, row=spread), Cells(key + SCORE_BINS, chance, row=spread)]
+    tally = {"confusion": confusion, "scores": scores if len(key) else []}
+    if label is not None:
+        tally[TRUE + "confusion"] = [Cells(label * stride + decided)]
+        positive = ((label if row is None else label[row])[:, None] == classes).ravel()
+        tally[TRUE + "scores"] = (
+            [Cells(key + SCORE_BINS * positive, row=spread)] if len(key) else []
+        )
+    return tally
+
+
+def _errors(losses: Floats) -> list[Cells]:
+    absolute, squared = (
+        Cells(regression.ABSOLUTE, losses[:, 0]),
+        Cells(regression.SQUARED, losses[:, 1]),
+    )
+    return [Cells(regression.ROWS), absolute, squared]

@@ -17,7 +17,7 @@ from monitor.drift.joint import Projection
 from monitor.drift.rule import Side
 from monitor.drift.settings import Kind
 from monitor.drift.values import column_of, matrix_of, vectors_of
-from monitor.summary.arrays import Array, Floats
+from monitor.summary.arrays import Array, Floats, Ints
 from monitor.summary.rows import Rows
 from monitor.times import HOUR
 
@@ -58,6 +58,14 @@ class Profile(Struct, frozen=True, dict=True):
         return len(self.totals) > 1
 
     @cached_property
+    def features(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if not column.joins)
+
+    @cached_property
+    def scalars(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.columns if column.kind != "vector")
+
+    @cached_property
     def kinship(self) -> Floats:
         return np.array([column.kinship for column in self.columns])
 
@@ -74,27 +82,42 @@ class Profile(Struct, frozen=True, dict=True):
         self, rows: Rows, known: Mapping[str, Floats] = {}, ordered: Mapping[str, Floats] = {}
     ) -> Counts:
         """`known` has columns that are worked out already, and `ordered` those that are sorted."""
-        counts = Counts.zeros(len(self.columns))
-        weights = rows["weight"]
-        weight = None if (weights == 1).all() else weights
-        counts.flat[:3] = len(rows), weights.sum(), (weights * weights).sum()
+        return Counts(self.count_each(rows, None, 1, known, ordered).flat[0])
+
+    def count_each(
+        self,
+        rows: Rows,
+        part: Ints | None,
+        parts: int,
+        known: Mapping[str, Floats] = {},
+        ordered: Mapping[str, Floats] = {},
+    ) -> Counts:
+        """As `count`, for the rows of each part. That is the quicker way for small ones."""
+        counts = Counts.zeros(len(self.columns), parts)
         if not len(rows):
             return counts
-        first, last = int(rows["time"].min()) // HOUR, int(rows["time"].max()) // HOUR
-        if first == last:
-            counts.hours[first % HOURS] = counts.weight
-        else:
-            counts.hours[:] = np.bincount(rows["time"] // HOUR % HOURS, weight, HOURS)
-        counts.units[:] = sketch(rows["owner"], weight)
+        weight = None if (rows["weight"] == 1).all() else rows["weight"]
+        own, hour = 0 if part is None else part, rows["time"] // HOUR
+        cell = own * HOURS + hour - hour // HOURS * HOURS
+
+        def by_hour(amount: Floats | None) -> Floats:
+            return np.asarray(np.bincount(cell, amount, parts * HOURS).reshape(parts, HOURS))
+
+        plain = by_hour(None)
+        counts.hours[:] = plain if weight is None else by_hour(weight)
+        counts.rows[:], counts.weight[:] = plain.sum(1), counts.hours.sum(1)
+        counts.squares[:] = counts.rows if weight is None else by_hour(weight * weight).sum(1)
+        counts.units[:] = sketch(rows["owner"], weight, own, parts)
         if self.telling:
-            counts.copies[:] = sketch(fingerprints([raw(rows, n) for n in self.telling]), weight)
+            copies = fingerprints([raw(rows, name) for name in self.telling])
+            counts.copies[:] = sketch(copies, weight, own, parts)
         cells, sums = counts.cells, counts.sums
         for i, column in enumerate(self.columns):
             if weight is None and column.name in ordered:
-                cells[i], sums[i] = column.binning.count_sorted(ordered[column.name])
+                cells[:, i], sums[:, i] = column.binning.count_sorted(ordered[column.name])
             else:
                 values = known[column.name] if known else values_of(column, rows)
-                cells[i], sums[i] = column.binning.count(values, weight)
+                cells[:, i], sums[:, i] = column.binning.count(values, weight, part, parts)
         return counts
 
     def side(self, counts: Counts) -> Side:
@@ -103,6 +126,8 @@ class Profile(Struct, frozen=True, dict=True):
 
     def binned(self, cells: Floats) -> Floats:
         """Along the last axis, the weight in each bin, of the three faults, and of all rows."""
+        if not self.columns:
+            return cells
         index, width, outside = self._layout
         pools = int(np.prod(cells.shape[:-2]))
         size = len(self.columns) * (width + 1)

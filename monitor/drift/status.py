@@ -31,7 +31,7 @@ class ColumnDrift(Struct, frozen=True):
     #: `distribution`, and the checks of data quality that fail.
     alarms: tuple[str, ...] = ()
     effect: float | None = None
-    #: Of the test that gave the effect, before it is held against the budget.
+    #: The least of the tests', before it is held against the budget.
     p_value: float | None = None
     #: What a distribution's alarm is about: higher, lower, wider, narrower or shape.
     change: str | None = None

@@ -14,6 +14,7 @@ from monitor.engine.experiment.intake import Intake
 from monitor.engine.experiment.portrait import portrait
 from monitor.engine.experiment.trial import Site, Trial
 from monitor.engine.streams import LATE, SEEN, UNIT_OUTCOMES, Needs, Streams
+from monitor.engine.watch.gathered import Gathered
 from monitor.engine.watcher import Context, Watcher
 from monitor.errors import InputError, shown
 from monitor.experiments import judge
@@ -25,8 +26,6 @@ from monitor.summary.rows import Rows
 from monitor.times import FOREVER, MINUTE, NEVER
 
 MOST_PAST = 1000
-#: Batches change no verdict, so small ones are judged together: at this size, or when asked.
-_GATHERED_ROWS = 2**15
 
 
 class Conflict(InputError):
@@ -81,8 +80,7 @@ class Experiments(Watcher):
         self._trial: Trial | None = None
         self._following = False
         #: What the trial has yet to be given, by stream; and its status, until it changes.
-        self._gathered: defaultdict[str, list[Rows]] = defaultdict(list)
-        self._gathered_rows = 0
+        self._gathered: defaultdict[str, Gathered] = defaultdict(Gathered)
         self._shown: ExperimentStatus | None = None
         #: Tells rows that were tallied under this rule from any others.
         self._tag = self._fingerprint(())
@@ -141,8 +139,7 @@ class Experiments(Watcher):
         self._newest, self._marks = max(self._newest, min(newest, trusted)), marks
         if self._trial and tag == self._tag:
             for name, part in rows.items():
-                self._gathered[name].append(part)
-                self._gathered_rows += len(part)
+                self._gathered[name].add(part)
         else:
             self._owed.update(_unmatched(len(rows.get(UNIT_OUTCOMES, ()))))
             if self._trial and newest != NEVER:
@@ -150,7 +147,7 @@ class Experiments(Watcher):
                 course = self._trial.stages.course
                 course.start = max(course.start, self._newest + 1)
         # The counters of outcomes that name a unit must be right after every step.
-        if self._gathered_rows >= _GATHERED_ROWS or self._site.per_unit:
+        if self._site.per_unit or any(each.full for each in self._gathered.values()):
             self._catch_up()
         return self._paid()
 
@@ -193,8 +190,8 @@ class Experiments(Watcher):
     def _catch_up(self) -> None:
         trial, gathered = self._trial, self._gathered
         if trial and (gathered or self._marks not in (trial.marks, Marks())):
-            self._gathered, self._gathered_rows = defaultdict(list), 0
-            trial.take({name: Rows.concat(parts) for name, parts in gathered.items()})
+            trial.take({name: rows for name, each in gathered.items() if (rows := each.take())})
+            gathered.clear()
             self._after(trial.advance(self._marks))
 
     def _after(self, changes: Counter[str]) -> None:

@@ -53,7 +53,7 @@ class Distributions(Watcher):
     def needs(self) -> Needs:
         streams = frozenset([GRADED] if self.label else [])
         if profile := self.features.profile:
-            return Needs(streams, tuple(c.name for c in profile.columns if not c.joins))
+            return Needs(streams, profile.features)
         return Needs(streams, self._wanted, discover=not self._declared)
 
     def read(self, features: Mapping[str, Column], count: int) -> Rows | None:
@@ -62,9 +62,8 @@ class Distributions(Watcher):
             ignored = self._settings.ignore
             wanted = {name: column for name, column in features.items() if name not in ignored}
             return signals.read_features(wanted, self._declared)
-        wanted = {c.name: features[c.name] for c in profile.columns if c.name in features}
-        scalars = frozenset(c.name for c in profile.columns if c.kind != "vector")
-        return Rows(signals.read_features(wanted, self._declared, scalars).columns)
+        wanted = {name: features[name] for name in profile.features if name in features}
+        return Rows(signals.read_features(wanted, self._declared, profile.scalars).columns)
 
     def tally(self, streams: Streams) -> Any:
         period = self._settings.period

@@ -14,6 +14,7 @@ from monitor.engine.repeats import mixed
 from monitor.engine.roster import OTHER_CODE
 from monitor.engine.streams import GRADED, Needs, Streams
 from monitor.engine.watch.distributions import graded_until
+from monitor.engine.watch.gathered import Gathered
 from monitor.engine.watch.shelf import Shelf
 from monitor.engine.watcher import Context, Watcher
 from monitor.metrics.contract import Task
@@ -43,6 +44,9 @@ class Losses(Watcher):
             for key, state in section.items("variant/")
         }
         self._changed: set[int] = set()
+        self._gathered = Gathered()
+        #: Up to when every label has come, and up to when that had been acted on.
+        self._until = self._released = NEVER
 
     def needs(self) -> Needs:
         return Needs(frozenset([GRADED] if self._has_loss else []))
@@ -59,24 +63,23 @@ class Losses(Watcher):
         return Rows(kept.columns).take(np.isfinite(loss))
 
     def apply(self, tallied: Any, marks: Marks) -> Mapping[str, int]:
-        self._clock = marks.clock
+        self._clock, self._until = marks.clock, graded_until(self._context, marks)
         if tallied:
-            self._parts += 1
-            rows = tallied.assign({"at": np.maximum(tallied["at"], self._done + 1)})
-            self._waiting[self._parts], self._spans[self._parts] = rows, _span(rows)
-        self._release(graded_until(self._context, marks))
-        while sum(map(len, self._waiting.values())) > _MOST_WAITING:
-            self._release(min(last for _, last in self._spans.values()))
+            self._gathered.add(tallied)
+        if self._gathered.full:
+            self._catch_up()
         for code in self._detectors.keys() - self._context.variants.keys():
             del self._detectors[code]
             self._section.delete(f"variant/{code}")
         return {}
 
     def complete(self) -> Mapping[str, int]:
+        self._catch_up()
         self._release(max((last for _, last in self._spans.values()), default=NEVER))
         return {}
 
     def save(self) -> None:
+        self._catch_up()
         self._shelf.store(self._waiting)
         self._section.put("marks", (self._done, self._parts, self._clock))
         for code in self._changed & self._detectors.keys():
@@ -84,9 +87,22 @@ class Losses(Watcher):
         self._changed.clear()
 
     def status(self) -> Mapping[str, Any]:
+        self._catch_up()
         names = self._context.variants
         found = {names[code]: each.status(self._clock) for code, each in self._detectors.items()}
         return {"concept_drift": dict(sorted(found.items()))}
+
+    def _catch_up(self) -> None:
+        if rows := self._gathered.take():
+            self._parts += 1
+            rows = rows.assign({"at": np.maximum(rows["at"], self._done + 1)})
+            self._waiting[self._parts], self._spans[self._parts] = rows, _span(rows)
+        elif self._until == self._released:
+            return
+        self._release(self._until)
+        self._released = self._until
+        while sum(map(len, self._waiting.values())) > _MOST_WAITING:
+            self._release(min(last for _, last in self._spans.values()))
 
     def _release(self, until: int) -> None:
         parts = []
@@ -103,7 +119,7 @@ class Losses(Watcher):
         for (code,), own in split(rows, [rows[LISTED]]):
             if code in self._context.variants and code != OTHER_CODE:
                 order = _in_order(own["at"], own["lot"])
-                detector = self._detectors.setdefault(code, Detector())
+                detector = self._detectors[code] = self._detectors.get(code) or Detector()
                 detector.add(own["at"][order], own["loss"][order], own["weight"][order])
                 self._changed.add(code)
 

@@ -31,7 +31,7 @@ from monitor.times import DAY
 #: A larger reference is sampled. Beyond this, its noise is far below any floor on effects.
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 100_000, 10_000, 2_000_000
 _BATCH_CELLS = 500_000
-_NO_TIMES = "The reference has no day of times, so a daily cycle in traffic may be taken for drift"
+_NO_TIMES = "The reference has no day of times, so the first day cannot tell a cycle from drift"
 
 
 def read_reference(model: str, config: ModelConfig, task: Task[Any]) -> Reference:

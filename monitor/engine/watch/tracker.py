@@ -19,17 +19,19 @@ from monitor.drift.pools import History, Judge
 from monitor.drift.profile import Profile
 from monitor.drift.settings import DriftSettings
 from monitor.drift.status import ColumnDrift
-from monitor.engine.delta import split
+from monitor.engine.watch.gathered import Gathered
 from monitor.engine.watch.reference import digest_of
 from monitor.engine.watch.shelf import Shelf
 from monitor.store.folder import Section, fingerprint
-from monitor.summary.arrays import Floats, distinct
+from monitor.summary.arrays import Floats, Ints, distinct, firsts
 from monitor.summary.rows import Rows
 from monitor.times import FOREVER, NEVER
 
-#: Over many periods with fewer rows than this, the rows take less room than their counts.
+#: Fewer rows than this in a period take less room than their counts. With only a few such
+#: periods they are counted all the same, so that a state folder seldom holds features.
 _SPARSE_ROWS, _SPARSE_PERIODS = 300, 4
-_AGED_AT_ONCE = 32
+#: Periods that are counted together, and aged together.
+_AT_ONCE = 32
 _SHELVES = "sample", "periods/counts", "periods/rows", "periods/older"
 
 
@@ -51,8 +53,7 @@ def tally(profile: Profile | None, rows: Rows, period: int) -> Rows | list[tuple
     if profile is None:
         return rows
     numbers = rows["time"] // period
-    count = 1 if numbers.min() == numbers.max() else len(distinct(numbers))
-    if count > _SPARSE_PERIODS and len(rows) < _SPARSE_ROWS * count:
+    if len(rows) < _SPARSE_ROWS or len(rows) < _SPARSE_ROWS * _periods(numbers):
         return Rows(rows.columns)
     return list(_counted(profile, rows, numbers))
 
@@ -84,6 +85,7 @@ class Tracker:
         self._closed, self.latest, self.judged, self._parts = section.get(
             f"{key}/periods/marks", (NEVER, None, 0, 0)
         )
+        self._gathered, self._unsaved = Gathered(), False
         self._judge: Judge | None = None
         self._found: dict[str, ColumnDrift] | None = None
         #: If set, it is called whenever a period that has rows is closed.
@@ -91,14 +93,16 @@ class Tracker:
 
     def add(self, tallied: Any) -> None:
         """Rows of a closed period count in the first that is open."""
+        self._unsaved = True
         if not isinstance(tallied, Rows):
             for number, flat in tallied:
                 self._count(max(number, self._closed + 1), flat)
         elif self.learner:
             self.learner.add(tallied)
-        elif len(tallied):
-            numbers = np.maximum(tallied["time"] // self._plan.settings.period, self._closed + 1)
-            self._keep(Rows({**tallied.columns, "period": numbers}))
+        else:
+            self._gathered.add(tallied)
+            if self._gathered.full:
+                self._catch_up()
 
     def advance(self, time: int) -> None:
         """Every row up to this time has come."""
@@ -109,6 +113,7 @@ class Tracker:
 
     def complete(self) -> None:
         """Close the periods that are still open."""
+        self._catch_up()
         loose = (int(rows["period"].max()) for rows in self._loose.values())
         self._close(max([self._closed, *self._counts, *loose]))
 
@@ -124,6 +129,10 @@ class Tracker:
         return self._found
 
     def save(self) -> None:
+        if not self._unsaved and not self.learner:
+            return
+        self._catch_up()
+        self._unsaved = False
         sample = self.learner.parts if self.learner else {}
         held = sample, self._counts, self._loose, self._older
         for shelf, values in zip(self._shelves, held, strict=True):
@@ -152,6 +161,15 @@ class Tracker:
         self._closed = end // self._plan.settings.period - 1
         self.add(later)
 
+    def _catch_up(self) -> None:
+        if self.profile is None or not (rows := self._gathered.take()):
+            return
+        numbers = np.maximum(rows["time"] // self._plan.settings.period, self._closed + 1)
+        if (count := _periods(numbers)) > _SPARSE_PERIODS and len(rows) < _SPARSE_ROWS * count:
+            self._keep(Rows({**rows.columns, "period": numbers}))
+        else:
+            self.add(list(_counted(self.profile, rows, numbers)))
+
     def _count(self, number: int, flat: Floats) -> None:
         self._counts[number] = self._counts[number] + flat if number in self._counts else flat
 
@@ -162,7 +180,8 @@ class Tracker:
     def _close(self, until: int) -> None:
         if until <= self._closed or self.profile is None:
             return
-        due = self._due(until)
+        self._catch_up()
+        self._unsaved, due = True, self._due(until)
         numbers = {n for n in self._counts if self._closed < n <= until}
         numbers.update(distinct(due["period"]).tolist() if due else ())
         last = max(numbers, default=until)
@@ -176,7 +195,7 @@ class Tracker:
                 following = next(counted, None)
             self._closed, self.latest, self._found = number, number, None
             self.judged += 1
-            if self.on_close or number == last or self.judged % _AGED_AT_ONCE == 0:
+            if self.on_close or number == last or self.judged % _AT_ONCE == 0:
                 self._age(number)
             if self.on_close:
                 self.on_close(number)
@@ -201,12 +220,21 @@ class Tracker:
         return rows.take(~later)
 
 
-def _counted(profile: Profile, rows: Rows, numbers: Any) -> Iterator[tuple[int, Floats]]:
-    cuts = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
-    if (numbers[cuts] < numbers[cuts - 1]).any():
-        for (number,), part in split(rows, [numbers]):
-            yield number, profile.count(part).flat
-        return
+def _periods(numbers: Ints) -> int:
+    return 1 if numbers.min() == numbers.max() else len(distinct(numbers))
+
+
+def _counted(profile: Profile, rows: Rows, numbers: Ints) -> Iterator[tuple[int, Floats]]:
+    """In the order of the periods."""
     # Rows nearly always come in time order, and are then not copied.
-    for start, stop in pairwise([0, *cuts.tolist(), len(rows)]):
-        yield int(numbers[start]), profile.count(rows.take(slice(start, stop))).flat
+    if (numbers[1:] < numbers[:-1]).any():
+        order = numbers.argsort(kind="stable")
+        rows, numbers = rows.take(order), numbers[order]
+    starts = np.flatnonzero(firsts(numbers))
+    step = _AT_ONCE if len(rows) < 2 * _SPARSE_ROWS * len(starts) else 1
+    for start, stop in pairwise([*starts[::step].tolist(), len(rows)]):
+        own = numbers[start:stop]
+        found = own[:1] if own[0] == own[-1] else own[firsts(own)]
+        part = found.searchsorted(own) if len(found) > 1 else None
+        counts = profile.count_each(rows.take(slice(start, stop)), part, len(found))
+        yield from zip(found.tolist(), map(np.copy, counts.flat), strict=True)

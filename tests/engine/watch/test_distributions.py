@@ -257,6 +257,14 @@ def test_sparse_history_costs_no_counts_for_old_periods(reference):
         assert d.folder.size() < 10_000_000
 
 
+def test_a_model_without_features_outlives_the_longest_pool():
+    with Driver(outcomes={"wait": "20d"}) as d:
+        d.send(*events({"score": table(6000)["score"]}, 0, hours=120, labels=False))
+        d.complete()
+        assert (d.status["drift"], d.status["reference"]["periods_judged"]) == ({}, 96)
+        assert d.status["output_drift"]["default"]["score"]["n"] == 100
+
+
 def test_traffic_goes_on_after_complete(reference):
     with Driver(reference=reference, outcomes={"wait": "7d"}) as d:
         d.send(*events(table(1000), 0, hours=0.5))
