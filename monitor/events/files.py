@@ -60,7 +60,8 @@ class Batch:
     def reading(self, name: str, reader: Reader) -> Reading:
         """A typed column, with what is wrong in it by row. Only an ambiguous column raises."""
         column = self.frame[name]
-        if reader in (fields.identifiers, fields.names) and not self.source.typed:
+        untyped = column.dtype == pl.String and not self.source.typed
+        if untyped and reader in (fields.identifiers, fields.names):
             column = _without_nulls(column)
         try:
             return cells.read(column, reader, self._habits(name))
@@ -222,11 +223,9 @@ def _expand(text: str) -> list[Path]:
 
 def _without_nulls(column: pl.Series) -> pl.Series:
     """All the rows whose user a database wrote as NULL would otherwise be one user's."""
-    short = column.filter(column.cast(pl.String).str.len_bytes() <= 4).cast(pl.String).unique()
-    nulls = short.filter(short.str.to_lowercase().is_in(_NULLS))
-    return (
-        column.set(column.is_in(nulls.to_list()).fill_null(False), None) if len(nulls) else column
-    )
+    short = column.filter(column.str.len_bytes() <= 4).unique()
+    nulls = short.filter(short.str.to_lowercase().is_in(_NULLS)).to_list()
+    return column.replace(nulls, None) if nulls else column
 
 
 def is_key(name: str) -> bool:

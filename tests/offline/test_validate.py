@@ -159,3 +159,10 @@ def test_text_is_encoded_unless_a_pipeline_takes_it_and_ids_are_left_out(frame):
 def test_a_mistake_is_named(frame, estimator, keywords, message):
     with pytest.raises(InputError, match=message):
         validate(frame, estimator, **keywords)
+
+
+def test_amounts_with_a_unit_are_said_to_be_categories(tmp_path):
+    lines = (f"{i % 2},${i}.50,{'ab'[i % 2]}\n" for i in range(60))
+    (tmp_path / "rows.csv").write_text("label,amount,plan\n" + "".join(lines))
+    (note,) = monitor.validate(tmp_path / "rows.csv", LogisticRegression()).notes
+    assert note.startswith("'amount' is read as 60 categories, such as '$0.50'")

@@ -72,11 +72,18 @@ def load(data: Any, options: Options, settings: Mapping[str, Any], regressor: bo
     for name, column in ((unit, units), (time, times)):
         if column is not None and (empty := np.flatnonzero(known & (column == 0))).size:
             raise InputError(f"{batch.place(empty[0])}: {shown(name)} is empty")
+    table = pl.DataFrame({name: _feature(batch, name) for name in features}).filter(known)
+    notes += [
+        f"{shown(each.name)} is read as {each.n_unique():,} categories, such as "
+        f"{shown(each.drop_nulls()[0])}; if it is a quantity, write it as plain numbers."
+        for each in table
+        if each.dtype == pl.String and 2 * each.n_unique() > max(len(each), 40)
+    ]
     return Dataset(
         source.name,
         task_name,
         task,
-        pl.DataFrame({name: _feature(batch, name) for name in features}).filter(known),
+        table,
         labels[known].astype(np.float64 if task_name == "regression" else np.int64),
         None if units is None else units[known],
         None if times is None else times[known],
