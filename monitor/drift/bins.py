@@ -45,7 +45,7 @@ class Binning(Struct, frozen=True):
     def count(
         self, values: Floats, weight: Floats | None, part: Ints | None = None, parts: int = 1
     ) -> tuple[Array, Array | float]:
-        """By slot, or by part and slot: the weight of the values, and for numbers their weighted sum."""
+        """By any part and by slot: the weight of the values, and for numbers their sum."""
         if weight is None and part is None and len(values) >= len(self.edges):
             # Sorting is vectorised, and several times faster than a search for each value.
             return self.count_sorted(np.sort(values))
