@@ -18,10 +18,10 @@ log = logging.getLogger("pantau")
 
 #: A step has a fixed cost, so events gather until there are this many, or a commit is due.
 BATCH = 50_000
-#: Events a second from which a snapshot is made every second, so that scrapes do not wait for one.
+#: Events a second from which snapshots are made unasked, so that scrapes do not wait for one.
 _POURING = 10_000
-#: CPU-seconds beyond which a snapshot is too dear for that, as it is with dozens of models.
-_DEAR = 0.25
+#: They come every second, unless they would then take more than this share of the time.
+_SNAPSHOTS_SHARE = 0.25
 _QUIET_COMMITS = 30 * SECOND
 _COMMITS = 5 * SECOND
 
@@ -30,13 +30,14 @@ class Loop:
     def __init__(self, config: Config, desk: Desk, role: type[Session] = Solo) -> None:
         self.desk, self._role = desk, role
         self.stopping = False
-        #: Whether a snapshot is made every second. Otherwise one is made when a reader asks.
+        #: Whether events pour in. Otherwise a snapshot is made only when a reader asks.
         self.busy = False
+        #: The time between snapshots while they do.
+        self.rhythm = SECOND
         self.config_ok = True
         with explained(config.state):
             self.session = role(config, desk)
         self._stepped = self._committed = Moment.now().uptime
-        self._snapshot_cost = 0.0
         self._changed = False
         #: Events that have been stepped since the last commit.
         self._events = 0
@@ -72,8 +73,7 @@ class Loop:
             now = Moment.now().uptime
             age = now - self._committed
             pouring = (self._events + session.waiting) * SECOND >= _POURING * max(age, SECOND)
-            eager = pouring and self._snapshot_cost < _DEAR
-            interval = SECOND if eager else _COMMITS if self._changed else _QUIET_COMMITS
+            interval = self.rhythm if pouring else _COMMITS if self._changed else _QUIET_COMMITS
             due = bool(errands) or age >= interval
             if due or session.waiting >= BATCH or now - self._stepped >= session.pace:
                 self._events += session.waiting
@@ -85,14 +85,15 @@ class Loop:
                     results.append((future, action(session)))
                 except InputError as error:
                     future.set_exception(error)
-            if errands or (due and eager):
+            if errands or (due and pouring):
                 start = thread_time()
                 session.publish()
-                self._snapshot_cost = thread_time() - start
+                rhythm = round((thread_time() - start) * SECOND / _SNAPSHOTS_SHARE)
+                self.rhythm = min(max(rhythm, SECOND), _COMMITS)
             elif due:
                 session.commit()
             if due:
-                self.busy, self._committed, self._events, self._changed = eager, now, 0, False
+                self.busy, self._committed, self._events, self._changed = pouring, now, 0, False
             self._owed += results
         if session.heard:
             self._answer()

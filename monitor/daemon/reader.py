@@ -7,10 +7,8 @@ from typing import TypeVar
 from monitor.daemon.loop import Loop
 from monitor.daemon.moment import Moment
 from monitor.daemon.session import Session, Snapshot
-from monitor.times import SECOND
 
 T = TypeVar("T")
-_RECENT = 1.5 * SECOND
 
 
 class Reader:
@@ -28,8 +26,8 @@ class Reader:
         return self.loop.session.snapshot
 
     async def recent(self) -> Snapshot:
-        """The same, but while events pour in it may be a second old, and comes at once."""
+        """The same, but while events pour in it is the latest snapshot, and comes at once."""
         snapshot = self.loop.session.snapshot
-        if self.loop.busy and Moment.now().uptime - snapshot.uptime < _RECENT:
+        if self.loop.busy and Moment.now().uptime - snapshot.uptime < 1.5 * self.loop.rhythm:
             return snapshot
         return await self.current()
