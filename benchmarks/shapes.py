@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
@@ -43,6 +44,8 @@ class Shape:
     rate: float = 200
     delay: float = 60
     bad: bool = False
+    #: Connections that post at once.
+    senders: int = 1
     settings: dict = field(default_factory=dict)
 
 
@@ -54,6 +57,7 @@ SHAPES = [
     Shape("200 segment values", settings={"segments": ["city"]}),
     Shape("A 30-day wait", rate=0.05, delay=20 * 86_400, settings={"outcomes": {"wait": "30d"}}),
     Shape("One event a message", 3000, size=1),
+    Shape("The same from 32 senders", 15_000, size=1, senders=32),
     Shape("1% bad events", bad=True),
 ]
 
@@ -117,15 +121,19 @@ def measured(daemon, events, work):
 
 
 def over_http(shape, model, messages, events, folder, _):
-    def post():
+    def send(sender):
         scraped = time.monotonic()
         with closing(HTTPConnection(daemon.address)) as connection:
-            for _, name, kind, body in messages:
+            for _, name, kind, body in messages[sender :: shape.senders]:
                 connection.request("POST", f"/v1/models/{name}/{kind}", body)
                 assert b"accepted" in connection.getresponse().read()
-                if time.monotonic() - scraped > 1:
+                if not sender and time.monotonic() - scraped > 1:
                     daemon.scrape()
                     scraped = time.monotonic()
+
+    def post():
+        with ThreadPoolExecutor(shape.senders) as pool:
+            list(pool.map(send, range(shape.senders)))
 
     models = {f"m{number}": model for number in range(shape.models)}
     with Pantau(folder / "http", {"models": models}) as daemon:
@@ -133,6 +141,8 @@ def over_http(shape, model, messages, events, folder, _):
 
 
 def over_kafka(shape, model, messages, events, folder, broker):
+    if shape.senders > 1:
+        return None
     names = [f"m{number}" for number in range(shape.models)]
     topics = {name: {kind: broker.topic() for kind in KINDS} for name in names}
 
@@ -158,7 +168,7 @@ def halves(body):
 
 
 def by_replay(shape, model, messages, events, folder, _):
-    if shape.models > 1 or shape.size == 1 or shape.bad:
+    if shape.models > 1 or shape.size == 1:
         return None
     (folder / "replay.yaml").write_text(json.dumps({"models": {"m": model}}))
     command = [sys.executable, "-m", "monitor", "replay", "-c", "replay.yaml", "--json"]
@@ -206,10 +216,8 @@ def main():
             model, messages = prepared(shape, args.scale, folder)
             events, cells = 2 * int(shape.predictions * args.scale), []
             for way in args.via:
-                seconds, memory = ways[way](shape, model, messages, events, folder, broker) or (
-                    0,
-                    0,
-                )
+                found = ways[way](shape, model, messages, events, folder, broker)
+                seconds, memory = found or (0, 0)
                 rate = f"{events / seconds:,.0f}" if seconds else "–"
                 cells.append(f"{rate} ({memory / 1e6:.0f})" if memory else rate)
             print(f"| {shape.name} | {events:,} | {' | '.join(cells)} |", flush=True)
