@@ -115,7 +115,7 @@ def _finite(value: Any) -> bool:
 
 def beyond_limits(texts: Sequence[Any]) -> dict[int, Fault]:
     """By position, the events that are too large or too deeply nested."""
-    if max(map(len, texts), default=0) <= DEEPEST:
+    if max(map(len, texts), default=0) <= 2 * DEEPEST:
         return {}
     faults = {}
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))

@@ -5,8 +5,11 @@ that the daemon can reject that event alone and a batch job can name the row.
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from xxhash import xxh3_64_intdigest
 from monitor.errors import shown
 from monitor.summary.arrays import Array, Floats, Ints
 from monitor.summary.rows import objects
+from monitor.summary.table import positions
 
 #: Python values with None for absent, or a numeric array from a column with none absent.
 Values = Sequence[Any] | Array
@@ -147,8 +151,8 @@ def digests(encoded: Sequence[bytes]) -> Ints:
     return column
 
 
-def _hashed(encoded: Iterable[bytes], count: int) -> Ints:
-    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, count).view(np.int64)
+def _hashed(encoded: Iterable[bytes], size: int) -> Ints:
+    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, size).view(np.int64)
 
 
 def identifiers(values: Values) -> Reading:
@@ -189,31 +193,13 @@ def coded(values: Values, code: Callable[[Any], float], absent: float) -> Readin
 
     The column has the type of `absent`.
     """
-    dtype = np.asarray(absent).dtype
     if all_absent(values):
         return Reading(np.full(len(values), absent), {})
-    if isinstance(values, np.ndarray):
-        return _coded_array(values, code, absent)
-    try:
-        unique = dict.fromkeys(values)
-        # True and 1 are one key to a dict, but may be two names.
-        mixed = (0 in unique or 1 in unique) and {bool} < set(map(type, values)) - {
-            type(None),
-            str,
-        }
-    except TypeError:
-        mixed = True
-    if mixed:
-        codes, problems = _each(values, code, absent)
-        return Reading(np.array(codes, dtype), problems)
-    codes, faults = _each(list(unique), code, absent)
-    lookup = dict(zip(unique, codes, strict=True))
-    column = np.fromiter(map(lookup.__getitem__, values), dtype, len(values))
-    if not faults:
-        return Reading(column, {})
-    bad = {value: faults[i] for i, value in enumerate(unique) if i in faults}
-    suspects = np.flatnonzero((column == absent) | (column != column)).tolist()
-    return Reading(column, {i: bad[values[i]] for i in suspects if values[i] in bad})
+    unique, index = (
+        _distinct_numbers(values) if isinstance(values, np.ndarray) else _distinct(values)
+    )
+    codes, faults = _each(unique, code, absent)
+    return Reading(np.array(codes, np.asarray(absent).dtype), faults).gathered(index)
 
 
 def checked(values: Values, check: Callable[[Any], object]) -> Reading:
@@ -222,18 +208,26 @@ def checked(values: Values, check: Callable[[Any], object]) -> Reading:
     return Reading(objects(results), problems)
 
 
-def _coded_array(values: Array, code: Callable[[Any], float], absent: float) -> Reading:
+def _distinct(values: Sequence[Any]) -> tuple[Sequence[Any], Array]:
+    """The distinct values, and each one's place among them; or all, if a dict cannot tell."""
+    places: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        # Given only one key, a getter would not give a tuple.
+        found = itemgetter(values[0], *values)(places)
+    except TypeError:
+        return values, np.arange(len(values))
+    # True and 1 are one key to a dict, but may be two names.
+    if (0 in places or 1 in places) and {bool} < set(map(type, values)) - {type(None), str}:
+        return values, np.arange(len(values))
+    return list(places), np.frombuffer(struct.pack(f"{len(found)}q", *found), np.int64)[1:]
+
+
+def _distinct_numbers(values: Array) -> tuple[Sequence[Any], Array]:
     if values.dtype.kind in "biu" and values.min() >= 0 and values.max() < 2**16:
-        index = values.astype(np.intp, copy=False)
-        used = np.flatnonzero(np.bincount(index))
-        unique, slots = used.astype(values.dtype), used
+        (unique,), index = positions([values.astype(np.int64, copy=False)])
     else:
         unique, index = np.unique(values, return_inverse=True)
-        slots = np.arange(len(unique))
-    codes, faults = _each(unique.tolist(), code, absent)
-    lookup = np.full(slots[-1] + 1, absent)
-    lookup[slots] = codes
-    return Reading(lookup, {int(slots[i]): text for i, text in faults.items()}).gathered(index)
+    return unique.astype(values.dtype).tolist(), index
 
 
 def _each(
