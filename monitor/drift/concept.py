@@ -8,9 +8,10 @@ from msgspec import Struct, field
 # `import river.drift` takes 1.4 s and 85 MB. This is all that its ADWIN class wraps.
 from river._river_rust.drift import AdaptiveWindowing
 
+from monitor.drift.loss_cycles import HOURS_KEPT, usual
 from monitor.drift.status import ConceptDrift
 from monitor.summary.arrays import Array, Floats, Ints
-from monitor.times import DAY, SECOND
+from monitor.times import DAY, HOUR, SECOND
 
 BLOCK = 64
 #: The blocks from which the loss's mean and spread are taken, at the start and after a change.
@@ -52,6 +53,8 @@ class State(Struct):
     anchor: float | None = None
     #: While there is an alarm: the loss at which it is over, and when it last rose.
     alarm: tuple[float, int] | None = None
+    #: By hour, the number of its blocks and their total.
+    hours: dict[int, list[float]] = {}
 
 
 class Detector:
@@ -89,8 +92,9 @@ class Detector:
 
     def status(self, clock: int) -> ConceptDrift:
         s = self._state
+        risen = s.alarm is not None and clock < s.alarm[1] + HOLD
         return ConceptDrift(
-            drifted=s.alarm is not None and clock < s.alarm[1] + HOLD,
+            drifted=risen and not usual(s.hours, s.scale, _LEAST_CHANGE),
             n=s.rows,
             rises=s.rises,
             falls=s.falls,
@@ -114,8 +118,15 @@ class Detector:
         assert window is not None
         level = window.get_total() / max(window.get_width(), 1)
         value = min(max((mean - state.centre) / state.scale, level - _REACH), level + _REACH)
+        loss, hour = state.centre + value * state.scale, time // HOUR
         state.blocks += 1
-        state.total += state.centre + value * state.scale
+        state.total += loss
+        if hour not in state.hours:
+            state.hours = {h: each for h, each in state.hours.items() if h > hour - HOURS_KEPT}
+            state.hours[hour] = [0.0, 0.0]
+        totals = state.hours[hour]
+        totals[0] += 1
+        totals[1] += loss
         state.recent.append(mean)
         if len(state.recent) > 2 * _REMEMBERED:
             del state.recent[:_REMEMBERED]

@@ -114,12 +114,11 @@ class Judge:
             alarms &= ~(unsure & self._within_swing(judged))
             quiet &= ~unsure
             if not self._profile.swings.any():
-                judged.provisional[partial] = True
+                judged.provisional[partial[:, None] & _modest(judged)[..., 0]] = True
         if (alarms.any(0) & ~alarms[0]).any():
             alarms &= ~self._over(judged, quiet, alpha, inflation)
         if self._per_day and alarms.any():
             self._weekly(judged, history, stacked, sizes, alpha)
-        judged.provisional[judged.tests.sizes()[..., 0] >= _GROSS] = False
         return judged
 
     def _weekly(
@@ -128,23 +127,28 @@ class Judge:
         """End the alarms that last week explains, and mark those that it is too early for."""
         profile, period, week = self._profile, self._settings.period, 7 * self._per_day
         numbers = np.array([*history.older, *history.recent])
-        ages = numbers[-1] - numbers
+        ages, modest = numbers[-1] - numbers, _modest(judged)
         if ages[0] >= week:
             binned = np.array([*history.older.values(), *self.aged(stacked)], np.float64)
             weeks, floor = Weeks(self._per_day, ages, binned), self._settings.floor
             sides = judged.counts, judged.current, judged.expected.side
-            judged.alarms[recurring(profile, weeks, sizes, *sides, alpha, floor)] = False
+            weekly = recurring(profile, weeks, sizes, *sides, alpha, floor)
+            judged.provisional[weekly[..., 0]] = True
+            # A gross fault that is back after a repair must show. A new weekday is no such fault.
+            weekly[..., :3] &= modest[..., :3]
+            judged.alarms[weekly] = False
         early = max(ages[0] + 1, history.judged) < week + np.minimum(sizes, week)
         if profile.timed and profile.swings.any():
-            judged.provisional[early[:, None] & self._within_swing(judged)[..., 0]] = True
+            unsure = self._within_swing(judged)[..., 0]
         else:
             # Without times a pool is also held against the day before it.
             lengths = np.minimum(sizes + self._day, ages[0] + 1) * period
-            judged.provisional[early & near_weekend((numbers[-1] + 1) * period, lengths)] = True
+            unsure = near_weekend((numbers[-1] + 1) * period, lengths)[:, None] & modest[..., 0]
+        judged.provisional[early[:, None] & unsure] = True
 
     def _within_swing(self, judged: Judgement) -> Mask:
-        error = np.sqrt(judged.current.noise + judged.expected.side.noise)[..., None]
-        return np.asarray(judged.tests.sizes() < _SWING_MARGIN * self._profile.swings + 4 * error)
+        reach = _SWING_MARGIN * self._profile.swings + _doubt(judged)
+        return np.asarray(judged.tests.sizes() < reach)
 
     def _judged(
         self, counts: Counts, periods: Ints, alpha: float, inflation: Floats | float
@@ -200,3 +204,12 @@ class Judge:
             over[pool] = (differs & quiet[:pool] & (sizes[:pool] < sizes[pool] * 0.75)).any(0)
         # Longer pools hold the same rows, diluted until they may no longer be told apart.
         return np.logical_or.accumulate(over & judged.alarms)
+
+
+def _modest(judged: Judgement) -> Mask:
+    return np.asarray(judged.tests.sizes() < _GROSS + _doubt(judged))
+
+
+def _doubt(judged: Judgement) -> Floats:
+    """How far chance may take an effect."""
+    return np.asarray(4 * np.sqrt(judged.current.noise + judged.expected.side.noise)[..., None])

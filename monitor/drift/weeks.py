@@ -51,7 +51,7 @@ def recurring(
     alike &= np.isfinite(then.noise)[..., None]
 
     # The days on either side of a week ago; the week as a whole; and each day of it.
-    starts = np.arange(0, week - day + 1, max(day // 8, 1))
+    starts = np.arange(week - day + 1)
     newest = np.array([week - day, week, 0, *starts])
     lengths = np.array([day, day, week, *np.full(len(starts), day)])
     longest = Counts(counts.flat[-1])

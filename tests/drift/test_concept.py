@@ -3,7 +3,7 @@ import pytest
 
 from monitor.drift import concept
 from monitor.drift.concept import Detector
-from monitor.times import DAY, SECOND
+from monitor.times import DAY, HOUR, SECOND
 
 
 def fed(losses, size=5000):
@@ -81,3 +81,28 @@ def test_a_rise_is_found_and_sized_wherever_adwin_first_cuts():
         status = fed(errors((0.1, 50_000), (0.15, 10_000), seed=seed)).status(0)
         assert status.drifted
         assert (status.before, status.after) == pytest.approx((0.1, 0.15), abs=0.04)
+
+
+def hourly_alarms(rates, rows=3000):
+    rng, detector, found = np.random.default_rng(0), Detector(), []
+    for hour, rate in enumerate(rates):
+        times = hour * HOUR + np.arange(rows) * HOUR // rows
+        detector.add(times, 1.0 * (rng.random(rows) < rate), np.ones(rows))
+        found.append(detector.status((hour + 1) * HOUR).drifted)
+    return np.array(found)
+
+
+HOURS = np.arange(20 * 24)
+DAILY = 0.1 * (1 + 0.25 * np.sin(2 * np.pi * HOURS / 24))
+
+
+def test_a_loss_that_follows_the_day_and_the_week_alarms_only_until_they_have_been_seen():
+    found = hourly_alarms(DAILY * np.where(HOURS // 24 % 7 >= 5, 1.4, 1))
+    assert found[5 * 24 : 7 * 24].any()
+    assert not found[25 : 5 * 24].any() and not found[8 * 24 :].any()
+
+
+@pytest.mark.parametrize("start", [200, 206, 212, 218])
+def test_a_rise_shows_through_a_daily_cycle(start):
+    found = hourly_alarms((DAILY * np.where(start <= HOURS, 1.5, 1))[: start + 3])
+    assert not found[25:start].any() and found[start:].any()

@@ -45,3 +45,26 @@ def test_a_weekend_lasts_from_its_start_in_the_east_to_its_end_in_the_west():
     hours = np.flatnonzero([near_weekend(end, np.array([HOUR]))[0] for end in ends])
     assert hours.tolist() == list(range(3 * 24 + 10, 6 * 24 + 12))
     assert near_weekend(START + 7 * DAY, np.array([12, 13]) * HOUR).tolist() == [False, True]
+
+
+def changed(world, change, count):
+    """The findings for x0, whose values `change` gives from the usual ones and their days."""
+
+    def altered(rows):
+        day = (rows["time"] - START) // DAY
+        return rows.assign({"feature:x0": change(rows["feature:x0"], day)})
+
+    periods = (altered(world.rows(1000, START + i * PERIOD, PERIOD)) for i in range(count))
+    found = judged(altered(world.reference(10_000)), periods, True, period=Duration(PERIOD))
+    return [period["x0"] for period in found]
+
+
+@pytest.mark.parametrize("days", [1, 7])
+def test_the_weekday_as_a_feature_stops_raising_firm_alarms(days):
+    found = changed(World(3, 1, days=days), lambda _, day: 1.0 * (day % 7), 3 * WEEK)
+    assert max(map(level, found[2 * WEEK if days == 1 else 0 :])) == PROVISIONAL
+
+
+def test_a_gross_fault_that_returns_after_a_week_alarms_again():
+    found = changed(World(4, 1), lambda x, day: np.where(day % 7 == 1, np.nan, x), WEEK + 5)
+    assert ["missing" in found[i].alarms for i in (4, WEEK - 1, WEEK + 4)] == [True, False, True]
