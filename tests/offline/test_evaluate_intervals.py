@@ -123,3 +123,12 @@ def test_coarse_bins_leave_the_interval_of_map_as_wide(monkeypatch):
     assert coarse.intervals != fine.intervals
     for name in ("map", "map_50", "map_75", "map_medium"):
         assert width(coarse, name) == pytest.approx(width(fine, name), rel=0.03)
+
+
+def test_the_normal_interval_of_map_is_as_wide_as_percentiles_and_stays_paired():
+    images = task_traffic.images(500, 10)
+    usual, slow = (monitor.evaluate(images, "detection", resamples=n) for n in (None, 500))
+    assert width(usual, "map") == pytest.approx(width(slow, "map"), rel=0.2)
+    twins = {**images, "same": images["prediction"]}
+    gap = monitor.evaluate(twins, "detection", prediction=["prediction", "same"]).differences
+    assert (gap["same"]["map"].low, gap["same"]["map"].high) == (0, 0)

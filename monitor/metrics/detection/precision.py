@@ -152,7 +152,7 @@ class Ranking:
         last = found / np.maximum(found + wrong - gap, 1e-300)
         # Each class is lifted above the next, so that one running maximum serves them all.
         lift = 2.0 * (len(self.classes) - self._owner)
-        precision = np.maximum.accumulate((last + lift)[..., ::-1], axis=-1)[..., ::-1] - lift
+        precision = np.fmax.accumulate((last + lift)[..., ::-1], axis=-1)[..., ::-1] - lift
         if self._table.shift:
             earlier = np.maximum(hits - 1, 0) / 2
             tried = np.maximum(found + wrong - earlier - gap * (earlier + 1), 1e-300)

@@ -9,23 +9,19 @@ from dataclasses import replace
 from functools import cached_property
 from math import sqrt
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from monitor.metrics import binary, curves, multiclass
-from monitor.metrics.binary_metrics import calibration_gaps
 from monitor.metrics.contract import Metric
-from monitor.metrics.means import quantile
+from monitor.offline.evaluation import replicas
 from monitor.offline.evaluation.options import RESAMPLES
 from monitor.offline.evaluation.piles import BLOCK_BINS, Pile, strata
 from monitor.offline.evaluation.plan import Plan
-from monitor.summary.arrays import Array, Floats, Ints, distinct, firsts
+from monitor.summary.arrays import Floats, distinct
 from monitor.summary.kinds import Histogram
 from monitor.summary.table import Table, positions
 
-#: Scores are merged into this many bins of equal weight for each class, shared among classes.
-_QUANTILES = 96
 _MANY_CLASSES, _RARE_ROWS = 10, 20
 _CELLS_AT_ONCE = 2**18
 _CELLS_IN_ALL = 10**8
@@ -119,6 +115,10 @@ class Resampler:
         ranked = name in plan.task.macro_tables and isinstance(plan.measure.tables[name], Histogram)
         return ranked and plan.options.resamples == RESAMPLES and len(first[name]) > _COSTLY_CELLS
 
+    @cached_property
+    def _mix(self) -> Floats:
+        return np.random.default_rng([self._plan.options.seed, 4]).normal(size=(self.count, _FEW))
+
     def _filled_out(self, few: Floats) -> Floats:
         """A full set of normal replicates with the spread of a few, and paired as those are.
 
@@ -126,9 +126,8 @@ class Resampler:
         """
         if len(few) == self.count:
             return few
-        mix = np.random.default_rng([self._plan.options.seed, 4]).normal(size=(self.count, _FEW))
         # Less 3, not 1, gives the variance of Student's t.
-        return np.asarray(mix @ (few - few.mean()) / sqrt(_FEW - 3))
+        return np.asarray(self._mix @ (few - few.mean()) / sqrt(_FEW - 3))
 
     def _of_table(
         self,
@@ -143,9 +142,9 @@ class Resampler:
         weights = self._halves if macro else self._weights
         weights = weights[:_FEW] if self._is_costly(name) else weights
         if self._plan.measure.tables[name] == curves.SCORES:
-            table = _merged(table)
-        elif None not in (shares := [_share(metric) for metric in metrics.values()]):
-            table = _cut_at(table, shares)
+            table = replicas.merged(table)
+        elif None not in (shares := [replicas.share_of(metric) for metric in metrics.values()]):
+            table = replicas.cut_at(table, shares)
         if len(self._plan.models) == 1:  # Bins of their own would blur two models' difference.
             table = self._plan.task.coarse(name, table)
         keys, bins = table.key, table.bin
@@ -154,7 +153,7 @@ class Resampler:
             keys, bins = np.append(keys, prior.key), np.append(bins, prior.bin)
         (key, bin_), column = positions([keys, bins])
         table = replace(table, group=self._place[table.group])
-        matrix = _matrix(table, column[: len(table)], (self._weights.shape[1], len(key)))
+        matrix = replicas.by_block(table, column[: len(table)], (self._weights.shape[1], len(key)))
         base = Table(0 * key, key, bin_, np.ones(matrix.shape[0]) @ matrix, table.shift)
         parts: dict[str, list[Floats]] = {each: [] for each in metrics}
         step = max(4, _CELLS_AT_ONCE * (1 + 7 * macro) // len(key))
@@ -163,11 +162,15 @@ class Resampler:
             if prior is not None:
                 amount[:, column[len(table) :]] += prior.amount[start : start + step]
             for each, metric in metrics.items():
-                parts[each].append(_statistic(each, metric, replace(base, amount=amount), base))
+                parts[each].append(
+                    replicas.statistic(each, metric, replace(base, amount=amount), base)
+                )
         drawn = {each: np.concatenate(part) for each, part in parts.items()}
         if macro:
-            return {n: _around(values[n], self._filled_out(drawn[n])) for n in metrics}
-        found = {n: _centred(n, m, drawn[n], base, exact, values[n]) for n, m in metrics.items()}
+            return {n: replicas.around(values[n], self._filled_out(drawn[n])) for n in metrics}
+        found = {
+            n: replicas.centred(n, m, drawn[n], base, exact, values[n]) for n, m in metrics.items()
+        }
         if name == "bins" and "ece" in drawn:
             found[paired("ece")] = np.abs(drawn["ece"]).sum(-1)
         return found
@@ -216,102 +219,3 @@ def _affordable(plan: Plan, pile: Pile) -> int:
     tables = [table for name, table in first.items() if name not in plan.task.macro_tables]
     cells = sum(min(len(table), len(distinct(table.key)) * BLOCK_BINS) for table in tables)
     return min(max(_CELLS_IN_ALL // max(cells, 1), 200), RESAMPLES)
-
-
-def _matrix(table: Table, column: Ints, shape: tuple[int, int]) -> Any:
-    """What each block adds to each cell."""
-    if shape[0] * shape[1] <= max(2**21, 16 * len(table)):
-        flat = np.bincount(table.group * shape[1] + column, table.amount, shape[0] * shape[1])
-        return flat.reshape(shape)
-    from scipy.sparse import csr_array
-
-    return csr_array((table.amount, (table.group, column)), shape=shape)
-
-
-def _merged(table: Table) -> Table:
-    """Neighbouring scores joined, which leaves an area's variance as it is and saves time."""
-    (key, bins), column = positions([table.key, table.bin])
-    amount = np.bincount(column, table.amount)
-    starts = np.flatnonzero(firsts(key >> 1))
-    quantiles = max(24, _QUANTILES // round(sqrt(len(starts))))
-    # Precision turns on the few highest scores, so bins narrow towards the top.
-    shares = 1 - np.linspace(0, 1, quantiles, endpoint=False)[1:] ** 1.5
-    merged = np.zeros_like(bins)
-    for cells in np.split(np.arange(len(key)), starts[1:]):
-        edges = []
-        for side in (cells[key[cells] & 1 == label] for label in (0, 1)):
-            if len(side):
-                through = np.cumsum(amount[side])
-                edge = bins[side][np.searchsorted(through, shares * through[-1])]
-                edges += [edge, edge + 1] if len(side) <= quantiles else [edge + 1]
-        merged[cells] = np.searchsorted(distinct(np.concatenate(edges)), bins[cells], "right")
-    return Table(table.group, table.key, merged[column], table.amount)
-
-
-def _share(metric: Metric) -> float | None:
-    """The share of a metric that is a quantile."""
-    value: Any = metric.value
-    return float(value.args[0]) if getattr(value, "func", None) is quantile else None
-
-
-def _cut_at(table: Table, shares: list[Any]) -> Table:
-    """Only the bins between some quantiles, since what lies below each is all that they need."""
-    (bins,), column = positions([table.bin])
-    amount = np.bincount(column, table.amount)
-    cuts = np.sort([_nearest(amount, share)[0] for share in shares])
-    return replace(table, bin=np.searchsorted(cuts, np.arange(len(bins)))[column])
-
-
-def _nearest(amount: Array, share: float) -> tuple[int, float]:
-    """The bin at whose end the share so far is nearest to this one, and that share."""
-    through = np.cumsum(amount) / amount.sum()
-    at = int(np.abs(through[:-1] - share).argmin()) if len(amount) > 1 else 0
-    return at, through[at]
-
-
-def _statistic(name: str, metric: Metric, resamples: Table, base: Table) -> Floats:
-    if (share := _share(metric)) is not None:
-        # Woodruff's way: resample the share below the quantile, which bins do not make coarse.
-        at, through = _nearest(base.amount, share)
-        below = resamples.amount[:, : at + 1].sum(-1) / resamples.amount.sum(-1)
-        scale = sqrt(share * (1 - share) / max(through * (1 - through), 1e-12))
-        return np.asarray(np.clip(share - scale * (below - through), 0, 1))
-    if name == "ece" and metric.table == "bins":
-        return calibration_gaps(resamples)
-    return metric.value(resamples)
-
-
-def _around(value: Floats, found: Floats) -> Floats:
-    """Half the rows give a higher average precision, so only the spread is taken from them."""
-    known = found[np.isfinite(found)]
-    return np.asarray(np.clip(found + (value - known.mean()), 0, 1)) if len(known) else found
-
-
-def _centred(
-    name: str, metric: Metric, found: Floats, base: Table, exact: Table, value: Floats
-) -> Floats:
-    """Resamples of coarse totals, moved to stand around the exact value."""
-    if _share(metric) is not None:
-        return quantile(found, exact)
-    if name == "ece" and metric.table == "bins":
-        return _calibration(calibration_gaps(base), found) + 0 * value
-    if len(base) == len(exact) and not base.shift:
-        return found
-    return np.asarray(found + (value - metric.value(base)))
-
-
-def _calibration(gaps: Floats, resampled: Floats) -> Floats:
-    """Noise can only add to a sum of absolute gaps, so plain percentiles would never reach 0.
-
-    The lower half of the replicates takes off what noise adds where a gap may be nothing but
-    noise. The upper half takes each gap's sign as given, less the bootstrap's estimate of bias.
-    """
-    noise, size = resampled - gaps, np.abs(gaps).sum()
-    real = np.where(np.abs(gaps) > 2.5 * noise.std(0), gaps, 0)
-    low = np.sort(size - (np.abs(real + noise).sum(-1) - np.abs(real).sum()))
-    plain = size + noise @ np.sign(gaps)
-    order = np.argsort(plain)
-    half = len(order) // 2
-    plain[order[:half]] = np.minimum(low, plain[order])[:half]
-    plain[order[half:]] -= np.abs(resampled).sum(-1).mean() - size
-    return np.asarray(np.maximum(plain, 0))
