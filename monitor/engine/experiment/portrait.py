@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.engine.experiment.trial import Trial
 from monitor.errors import shown
@@ -65,6 +66,19 @@ def portrait(trial: Trial, variants: Iterable[str]) -> ExperimentStatus:
         sample_ratio=sample_ratio,
         contaminated=round(figures["contaminated"][0]),
     )
+
+
+def stopped(status: ExperimentStatus, cause: str) -> ExperimentStatus:
+    """With no candidate left waiting."""
+    reason = f"The experiment was stopped before a verdict: {cause}."
+    candidates = {
+        name: replace(result, verdict="inconclusive", reason=reason, remaining_seconds=None)
+        if result.verdict == "wait"
+        else result
+        for name, result in status.candidates.items()
+    }
+    verdict, giver = judge.overall(list(candidates.values()))
+    return replace(status, verdict=verdict, reason=giver.reason, candidates=candidates)
 
 
 def _waiting(trial: Trial, arm: int, variants: list[str]) -> CandidateResult:

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 from monitor.engine.clock import Marks
 from monitor.engine.experiment.evidence import MOST_STAGES
 from monitor.engine.experiment.intake import Intake
-from monitor.engine.experiment.portrait import portrait
+from monitor.engine.experiment.portrait import portrait, stopped
 from monitor.engine.experiment.trial import Site, Trial
 from monitor.engine.streams import LATE, SEEN, UNIT_OUTCOMES, Needs, Streams
 from monitor.engine.watch.gathered import Gathered
 from monitor.engine.watcher import Context, Watcher
 from monitor.errors import InputError, shown
-from monitor.experiments import judge
 from monitor.experiments.results import ExperimentStatus
 from monitor.experiments.rule import rule_of
 from monitor.experiments.settings import ExperimentSettings, Plan
@@ -281,16 +280,8 @@ class Experiments(Watcher):
         if self._record.plan is None or self._record.result:
             return
         status = self._current() or msgspec.convert(self._section.get("standing"), ExperimentStatus)
-        reason = f"The experiment was stopped before a verdict: {cause}."
-        candidates = {
-            name: replace(result, verdict="inconclusive", reason=reason, remaining_seconds=None)
-            if result.verdict == "wait"
-            else result
-            for name, result in status.candidates.items()
-        }
-        verdict, giver = judge.overall(list(candidates.values()))
         self._owed.update(self._abandoned())
-        self._end(replace(status, verdict=verdict, reason=giver.reason, candidates=candidates))
+        self._end(stopped(status, cause))
 
     def _abandoned(self) -> Counter[str]:
         if self._trial:
