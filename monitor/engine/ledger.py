@@ -94,11 +94,8 @@ class Ledger:
                 f"place/{place.key}", (place, self._settings(place), self.windows[place].era)
             )
         self._unsaved.clear()
-        for place, window in self.windows.items():
-            for bucket in window.changed:
-                totals, key = window.bucket(bucket), f"bucket/{place.key}/{bucket}"
-                section.delete(key) if totals is None else section.put(key, totals)
-            window.changed.clear()
+        for window in self.windows.values():
+            window.save()
 
     def _enter(self, entry: Entry, era: int) -> None:
         """`era` is that of a window that has to be opened for it."""
@@ -138,7 +135,7 @@ class Ledger:
     def _open(self, place: Place, era: int) -> Window:
         measure = self.books[place.book].of(place.facet)
         loose = place.facet in self.segments or place.window == WITHDRAWN
-        self.windows[place] = Window(measure, era, loose)
+        self.windows[place] = Window(measure, era, loose, self._section, f"bucket/{place.key}/")
         return self.windows[place]
 
     def _drop(self, place: Place) -> None:
@@ -164,10 +161,7 @@ class Ledger:
             elif settings != self._settings(place):
                 reset = f"the {place.book} totals of variant {self.variants.names[place.variant]!r}"
             else:
-                window = self._open(place, era)
-                for key, totals in self._section.items(f"bucket/{place.key}/"):
-                    window.add(int(key.rpartition("/")[2]), totals)
-                window.changed.clear()
+                self._open(place, era)
                 continue
             resets[reset] = None
             self._drop(place)

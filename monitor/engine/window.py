@@ -1,35 +1,47 @@
 """The totals of one window, in buckets of time."""
 
-from itertools import count
+from collections.abc import Sequence
+from itertools import count, groupby
 
 from monitor.metrics.contract import Measure, Totals
+from monitor.store.folder import Section
 
 _MOST_PARTS = 64
 _MOST_CELLS = 2**18
+#: Buckets whose sum is kept, so that a slide adds up the blocks and only those at the two ends.
+_BLOCK = 8
 _versions = count(1)
 
 
 class Window:
-    """Parts are added up only when they are read, or when too many have gathered."""
+    """Parts are added up only when they are read, or when too many have gathered.
 
-    def __init__(self, measure: Measure, era: int, loose: bool) -> None:
+    A bucket that no longer changes leaves memory, and is read from its section when it is needed.
+    """
+
+    def __init__(
+        self, measure: Measure, era: int, loose: bool, section: Section, stem: str
+    ) -> None:
         """`loose` says that parts come with their cells out of order, or lack some tables."""
-        self._measure, self._loose = measure, loose
+        self._measure, self._loose, self._section, self._stem = measure, loose, section, stem
         #: Rows counted in an earlier era were never in this window, so cannot be withdrawn.
         self.era = era
-        self._buckets: dict[int, list[Totals]] = {}
-        self._stamps: dict[int, int] = {}
-        #: The cells that have come since parts were last added up here.
+        #: Differs whenever the totals do. So does each bucket's stamp.
+        self.version = next(_versions)
+        self._stamps = {int(key.removeprefix(stem)): next(_versions) for key in section.keys(stem)}
+        self._parts: dict[int, list[Totals]] = {}
+        self._unsaved: set[int] = set()
+        #: The cells that have come since parts were last added up on that account.
         self._cells = 0
-        #: Buckets that differ from what is stored.
-        self.changed: set[int] = set()
-        #: Differs whenever the totals do.
-        self.version = 0
+        #: By the stamps of their buckets.
+        self._blocks: dict[tuple[int, ...], Totals] = {}
         self._older: tuple[object, Totals] = None, {}
-        self._total: tuple[int, Totals] = -1, {}
+        self._total: tuple[int, Totals] = 0, {}
 
     def add(self, bucket: int, totals: Totals) -> None:
-        parts = self._buckets.setdefault(bucket, [])
+        if bucket not in self._parts:
+            self._parts[bucket] = [self._bucket(bucket)] if bucket in self._stamps else []
+        parts = self._parts[bucket]
         parts.append(totals)
         self._touch(bucket)
         self._cells += sum(map(len, totals.values()))
@@ -37,34 +49,48 @@ class Window:
             parts[:], self._cells = [self._measure.add(parts)], 0
 
     def slide(self, first: int) -> None:
-        for bucket in [bucket for bucket in self._buckets if bucket < first]:
+        for bucket in [bucket for bucket in self._stamps if bucket < first]:
             self._touch(bucket)
-            del self._buckets[bucket], self._stamps[bucket]
+            self._parts.pop(bucket, None)
+            del self._stamps[bucket]
 
-    def bucket(self, bucket: int) -> Totals | None:
-        parts = self._buckets.get(bucket)
-        if parts is None:
-            return None
-        if len(parts) > 1 or (self._loose and bucket in self.changed):
-            parts[:] = [self._measure.add(parts)]
-        return parts[0]
+    def save(self) -> None:
+        for bucket in self._parts.keys() - self._unsaved - {max(self._parts, default=0)}:
+            del self._parts[bucket]
+        for bucket in self._unsaved:
+            if bucket in self._stamps:
+                self._section.put(f"{self._stem}{bucket}", self._bucket(bucket))
+            else:
+                self._section.delete(f"{self._stem}{bucket}")
+        self._unsaved.clear()
 
     def total(self) -> Totals:
         if self._total[0] != self.version:
-            order = sorted(self._buckets)
-            older, newest = order[:-1], order[-1:]
-            stamps = [self._stamps[bucket] for bucket in older]
-            if self._older[0] != stamps:
-                self._older = stamps, self._sum(older)
-            total = self._sum(newest)
-            total = self._measure.add([self._older[1], total]) if older else total
-            self._total = self.version, total
+            order = sorted(self._stamps)
+            older = [self._sum_of_older(order[:-1])] if order[:-1] else []
+            self._total = self.version, self._sum([*older, *map(self._bucket, order[-1:])])
         return self._total[1]
 
-    def _sum(self, buckets: list[int]) -> Totals:
-        parts = [totals for bucket in buckets if (totals := self.bucket(bucket))]
+    def _sum_of_older(self, buckets: Sequence[int]) -> Totals:
+        grouped = (list(same) for _, same in groupby(buckets, lambda bucket: bucket // _BLOCK))
+        blocks = {tuple(map(self._stamps.__getitem__, block)): block for block in grouped}
+        if self._older[0] != list(blocks):
+            self._blocks = {
+                stamps: self._blocks.get(stamps) or self._sum(list(map(self._bucket, block)))
+                for stamps, block in blocks.items()
+            }
+            self._older = list(blocks), self._sum(list(self._blocks.values()))
+        return self._older[1]
+
+    def _bucket(self, bucket: int) -> Totals:
+        parts = self._parts.get(bucket) or [self._section.get(f"{self._stem}{bucket}")]
+        if len(parts) > 1 or (self._loose and bucket in self._unsaved):
+            parts[:] = [self._measure.add(parts)]
+        return parts[0]
+
+    def _sum(self, parts: Sequence[Totals]) -> Totals:
         return parts[0] if len(parts) == 1 else self._measure.add(parts)
 
     def _touch(self, bucket: int) -> None:
-        self.changed.add(bucket)
+        self._unsaved.add(bucket)
         self.version = self._stamps[bucket] = next(_versions)

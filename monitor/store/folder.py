@@ -57,6 +57,10 @@ class Section:
         for key, value in self._database.execute(query, (self.name, *_span(prefix))).fetchall():
             yield key, codec.decode(unpacked(value))
 
+    def keys(self, prefix: str) -> list[str]:
+        query = "SELECT key FROM entries WHERE section = ? AND key BETWEEN ? AND ?"
+        return [key for (key,) in self._database.execute(query, (self.name, *_span(prefix)))]
+
     def put(self, key: str, value: object) -> None:
         row = (self.name, key, packed(codec.encode(value)))
         self._database.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", row)
