@@ -68,7 +68,7 @@ class Schema:
         predictions: dict[str, tuple[str, Reader]] = {
             "variant": ("variant", fields.names),
             "weight": ("weight", partial(fields.numbers, low=1e-9, high=1e12)),
-            "latency": ("latency", partial(fields.numbers, low=0, high=1e9)),
+            "latency": ("latency", partial(fields.optional_numbers, low=0, high=1e9)),
             **{name: (name, field.read) for name, field in task.fields.items()},
             **{segment_column(name): (name, fields.names) for name in config.segments},
         }

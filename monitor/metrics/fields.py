@@ -107,9 +107,9 @@ def numbers(values: Values, low: float = -LARGEST, high: float = LARGEST) -> Rea
     return Reading(column, problems)
 
 
-def optional_numbers(values: Values) -> Reading:
+def optional_numbers(values: Values, low: float = -LARGEST, high: float = LARGEST) -> Reading:
     """As `numbers`, but NaN is how data frames say "absent", and is taken so."""
-    column, problems, _ = numbers(values)
+    column, problems, _ = numbers(values, low, high)
     return Reading(column, {i: text for i, text in problems.items() if not is_nan(values[i])})
 
 

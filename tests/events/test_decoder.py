@@ -189,3 +189,9 @@ def test_a_broken_event_does_not_end_the_search_for_features():
         assert [r.fault.reason for r in driver.send(cut)] == ["malformed"] * 2
         batch = driver.queue("predictions", [{**GOOD[0], "features": {"age": 41}}])
         assert batch.rows["feature:age"].tolist() == [41]
+
+
+def test_a_latency_that_a_data_frame_left_out_does_not_cost_the_prediction():
+    with Driver() as driver:
+        assert driver.send([{**GOOD[0], "latency": float("nan")}, {**GOOD[1], "latency": 2}]) == []
+        assert (driver.window()["n"], driver.window()["metrics"]["latency"]) == (2, 2)
