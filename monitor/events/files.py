@@ -47,9 +47,13 @@ class Batch:
         """Where a row is, for a message: `scores.csv, line 12`. May read the file again."""
         return self.parts[bisect_right(self.starts, row) - 1].place(self.records[int(row)])
 
+    def column(self, name: str) -> pl.Series:
+        """Without its name: Polars takes one such as `*` or `^a$` for a pattern."""
+        return self.frame[name].alias("cells")
+
     def values(self, name: str) -> Values:
         """A column as it stands, for a field's reader. `read` is faster, and knows spellings."""
-        return cells.values(self.frame[name])
+        return cells.values(self.column(name))
 
     def fill_blanks(self, name: str) -> None:
         """An empty cell of a CSV is an empty text, where that is a value."""
@@ -59,7 +63,7 @@ class Batch:
 
     def reading(self, name: str, reader: Reader) -> Reading:
         """A typed column, with what is wrong in it by row. Only an ambiguous column raises."""
-        column = self.frame[name]
+        column = self.column(name)
         untyped = column.dtype == pl.String and not self.source.typed
         if untyped and reader in (fields.identifiers, fields.names):
             column = _without_nulls(column)
@@ -79,7 +83,7 @@ class Batch:
     def time_reading(self, name: str) -> Reading:
         """Microseconds since the epoch, 0 where absent or wrong, with what is wrong by row."""
         try:
-            return dates.read(self.frame[name], self._habits(name))
+            return dates.read(self.column(name), self._habits(name))
         except cells.Ambiguous as doubt:
             raise self._error(name, *doubt.args) from None
 

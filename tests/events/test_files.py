@@ -138,6 +138,13 @@ def test_null_in_a_text_file_is_nobody(saved, reader):
     assert (batch.read("user", reader).column != 0).tolist() == [False] * 4 + [True] * 2
 
 
+@pytest.mark.parametrize("name", ["*", "^a$"])
+def test_a_name_is_no_pattern(saved, name):
+    batch = open_source(saved(f"{name},a\n5%,2\n,3\n")).read()
+    assert batch.numbers(name)[0] == 0.05
+    assert list(batch.read(name, names).names.values()) == ["5%"]
+
+
 def test_total_may_be_a_value_that_repeats(saved):
     assert len(open_source(saved("kind,x\ntotal,1\npart,2\ntotal,3\n")).read()) == 3
 

@@ -166,3 +166,10 @@ def test_a_prior_is_of_the_rows_that_are_not_skipped(tmp_path):
     text = "label,score\n0,error\n0,error\n0,.3\n1,.2\n1,.9\n"
     found = from_csv(tmp_path, text, "binary", prior=0.5, skip_bad_rows=True).metrics
     assert (found["accuracy"], found["tn"]) == pytest.approx((0.75, 1.5))
+
+
+def test_a_latency_may_be_missing_from_a_frame_but_not_negative():
+    rows = {"label": [0, 1], "score": [0.1, 0.8], "latency": [0.1, np.nan]}
+    assert monitor.evaluate(pd.DataFrame(rows), "binary").metrics["latency"] == 0.1
+    with pytest.raises(InputError, match="row 2: 'latency' is -1, below"):
+        monitor.evaluate({**rows, "latency": [1, -1]}, "binary")

@@ -15,7 +15,7 @@ from monitor.events.formats.part import ROW, Part, Stream, readable
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
 #: A chunk is parsed in every column, and the wanted ones gather to a frame.
-_CHUNK_BYTES, _FRAME_BYTES = 2**22, 2**24
+_CHUNK_BYTES, _FRAME_BYTES = 2**23, 2**25
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?(0,\d+|[\d.]+,(\d\d?|\d{4,}))")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
@@ -36,11 +36,13 @@ class Grid(Part):
         return at
 
     def _picked(self, cells: pl.DataFrame, names: Sequence[str], start: int) -> pl.DataFrame:
-        picked = {ROW: pl.int_range(start, start + len(cells), eager=True)}
-        for name in names:
-            if self._header.count(name) > 1:
-                raise InputError(f"{self.name} has two columns called {shown(name)}; rename one")
-            picked[name] = cells.to_series(self._header.index(name)).str.strip_chars()
+        uses, places = Counter(self._header), {name: i for i, name in enumerate(self._header)}
+        for name in (name for name in names if uses[name] > 1):
+            raise InputError(f"{self.name} has two columns called {shown(name)}; rename one")
+        picked = cells.select(
+            pl.int_range(start, start + len(cells)).alias(ROW),
+            *(pl.nth(places[name]).str.strip_chars().alias(name) for name in names),
+        )
         first = cells.to_series(0).str.strip_chars().fill_null("")
         suspect = first == ""
         for row in (~suspect).arg_true().tail(1) if len(self._header) > 1 else ():
@@ -48,9 +50,9 @@ class Grid(Part):
                 raise InputError(f"{self.place(start + row)}: this is a row of totals; remove it")
         # In a table of one column, an empty row is the only way to write a missing value.
         if len(self._header) == 1 or not suspect.any():
-            return pl.DataFrame(picked)
+            return picked
         filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-        return pl.DataFrame(picked).filter(cells.select(filled).to_series())
+        return picked.filter(cells.select(filled).to_series())
 
 
 class Delimited(Grid):

@@ -16,7 +16,7 @@ from monitor.offline.evaluation.tables import Names, Slice
 from monitor.summary.arrays import Array, Floats, Ints, Mask
 from monitor.summary.rows import Rows, present
 
-_NOT_NEGATIVE = partial(numbers, low=0)
+_LATENCY, _WEIGHT = partial(optional_numbers, low=0), partial(numbers, low=0)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def feed(plan: Plan, rows: Slice, start: int, explain: bool = True) -> Feed:
     row_numbers = np.arange(start, start + count)
     shared = {"id": mixed(row_numbers + 1)}
     if plan.shared["latency"]:
-        shared["latency"] = rows.read(plan.shared["latency"], _NOT_NEGATIVE)
+        shared["latency"] = rows.read(plan.shared["latency"], _LATENCY)
     read: dict[tuple[str, Names], Array] = {}
     models = {}
     for model, columns in plan.models.items():
@@ -67,7 +67,7 @@ def feed(plan: Plan, rows: Slice, start: int, explain: bool = True) -> Feed:
         models = {model: each.assign(earned) for model, each in models.items()}
     weight = np.ones(count)
     if plan.shared["weight"]:
-        weight = np.nan_to_num(rows.read(plan.shared["weight"], _NOT_NEGATIVE), nan=1.0)
+        weight = np.nan_to_num(rows.read(plan.shared["weight"], _WEIGHT), nan=1.0)
     if plan.class_weights is not None:
         weight = weight * plan.class_weights[np.nan_to_num(label).astype(np.int64)]
     unit = None

@@ -101,7 +101,7 @@ def _names(source: Source, spec: Any) -> list[str]:
 
 def _feature(batch: Batch, name: str) -> pl.Series:
     """Numbers if most cells are; the few that are not are then errors, and not categories."""
-    column = batch.frame[name]
+    column = batch.column(name)
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise InputError(f"{shown(name)} holds lists or maps; leave it out with --ignore")
     worded = batch.source.typed and column.dtype in (pl.String, pl.Categorical, pl.Enum)
