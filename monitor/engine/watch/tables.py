@@ -19,7 +19,7 @@ _MOST_CODES = 100
 
 def feature(batch: Batch, column: str, reader: Reader) -> Reading:
     """A `Column` for the readers of `drift.values`. No cell is an error."""
-    series = batch.frame[column]
+    series = batch.column(column)
     if reader is values.read_vectors:
         return reader(batch.values(column))
     if series.dtype.is_float() or series.dtype.is_integer() or series.dtype == pl.Boolean:
@@ -73,7 +73,7 @@ def kinds_of(
     """Features that look like numbers, but that the table's own types call categories."""
     found: dict[str, Kind] = {}
     for name, column in columns.items():
-        dtype, read = batch.frame[column].dtype, rows[values.column_of(name)]
+        dtype, read = batch.column(column).dtype, rows[values.column_of(name)]
         if (
             name in declared
             or not source.typed

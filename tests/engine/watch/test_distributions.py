@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 
 from monitor.daemon import collect_drift
@@ -233,6 +234,13 @@ def test_what_the_reference_lacks_is_named(tmp_path):
         assert words in notes
     with pytest.raises(InputError, match="there is no file"):
         Driver(reference=str(tmp_path / "gone.csv"))
+
+
+def test_a_references_column_may_be_named_like_a_pattern(tmp_path):
+    columns = dict.fromkeys(("*", "^a$"), ["a", "b"] * 200)
+    pl.DataFrame(columns).write_csv(tmp_path / "r.csv")
+    with Driver(reference=str(tmp_path / "r.csv")) as d:
+        assert list(d.status["drift"]) == list(columns)
 
 
 def test_fields_map_the_references_columns_too(tmp_path):
