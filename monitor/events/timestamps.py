@@ -26,12 +26,13 @@ def timestamps(values: Values) -> Reading:
             if isinstance(example, str) and (shape := _USUAL.fullmatch(example)):
                 time = _shaped_like(shape, values)
                 break
-    rest = np.flatnonzero(time == NEVER)
-    others = values if len(rest) == len(values) else [values[i] for i in rest.tolist()]
-    seconds, faults = _all_seconds(others)
-    problems = {int(rest[i]): problem for i, problem in faults.items()}
-    whole = np.rint(np.clip(np.nan_to_num(seconds), 2 * _EARLIEST, _LATEST) * SECOND)
-    time[rest] = np.where(np.isnan(seconds), NEVER, whole.astype(np.int64))
+    problems = {}
+    if len(rest := np.flatnonzero(time == NEVER)):
+        others = values if len(rest) == len(values) else [values[i] for i in rest.tolist()]
+        seconds, faults = _all_seconds(others)
+        problems = {int(rest[i]): problem for i, problem in faults.items()}
+        whole = np.rint(np.minimum(np.maximum(seconds, 2 * _EARLIEST), _LATEST) * SECOND)
+        time[rest] = np.where(np.isnan(seconds), NEVER, whole)
     for i in np.flatnonzero((time < _EARLIEST * SECOND) & (time != NEVER)).tolist():
         problems[i] = f"is {shown(values[i])}, which is before 1907"
     return Reading(np.minimum(time, int(_LATEST) * SECOND), problems)
