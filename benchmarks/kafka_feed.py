@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,8 +24,8 @@ from tests.services.process import eventually
 COUNT, PARTITIONS, ROUNDS = 200_000, 6, 3
 
 
-def feed(broker, topics, woken):
-    settings = KafkaSettings(brokers=broker.address, group=uuid.uuid4().hex)
+def feed(broker, topics, woken, client="auto"):
+    settings = KafkaSettings(brokers=broker.address, group=uuid.uuid4().hex, client=client)
     return closing(open_feed(settings, topics, {}, woken.set, "benchmark"))
 
 
@@ -35,10 +36,10 @@ def wait_for(opened, woken, count):
         count -= sum(len(fetched.bodies) for fetched in opened.take().fetched)
 
 
-def through_feed(broker, topic):
+def through_feed(broker, topic, client):
     woken = threading.Event()
     began = time.process_time()
-    with feed(broker, [topic], woken) as opened:
+    with feed(broker, [topic], woken, client) as opened:
         wait_for(opened, woken, COUNT)
         return COUNT / (time.process_time() - began)
 
@@ -89,16 +90,16 @@ def main():
         topic = broker.topic(PARTITIONS)
         relayed, memory = through_relay(broker, topic, Path(folder, "relay"))
         gc.freeze()  # As the daemon does.
-        runs = [
-            (through_feed(broker, topic), through_consumer(broker, topic)) for _ in range(ROUNDS)
-        ]
-        ours, theirs = map(statistics.median, zip(*runs, strict=True))
+        sides = {
+            "Pantau's reader on kafka-python": partial(through_feed, client="python"),
+            "Pantau's reader on librdkafka": partial(through_feed, client="librdkafka"),
+            "kafka-python's default loop": through_consumer,
+        }
+        runs = [[side(broker, topic) for side in sides.values()] for _ in range(ROUNDS)]
         idle, usual, worst = idle_and_delay(broker)
     print("| Figure | Value |\n|---|---:|")
-    print(f"| Pantau's reader, messages per CPU-second | {ours:,.0f} |")
-    print(
-        f"| kafka-python's default loop, the same | {theirs:,.0f} ({ours / theirs:.2f}× slower) |"
-    )
+    for name, rates in zip(sides, zip(*runs, strict=True), strict=True):
+        print(f"| {name}, messages per CPU-second | {statistics.median(rates):,.0f} |")
     print(f"| Reader idle on {2 * PARTITIONS} partitions, share of a core | {idle:.2f}% |")
     print(f"| Broker to run loop, median and worst of 100 | {usual:.0f} ms, {worst:.0f} ms |")
     print(f"| Relay, HTTP to broker, events per CPU-second | {relayed:,.0f} |")

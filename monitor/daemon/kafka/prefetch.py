@@ -9,7 +9,8 @@ from dataclasses import replace
 from monitor.daemon.feed import Delivery, Fetched, Partition
 
 MOST_MESSAGES = 40_000
-MOST_BYTES = 4 * 2**20
+#: What is taken is decoded at once, into objects of many times its size.
+MOST_BYTES = 2**20
 #: Seconds for which the broker's word on the lag holds.
 FRESH = 3.0
 

@@ -26,10 +26,11 @@ OPTIONS = {
     # A partition that was left out of a fetch waits for that fetch to end.
     "fetch_max_wait_ms": 250,
     # A broker always sends the first batch whole, so these do not limit a message's size.
-    "fetch_max_bytes": 4 * 2**20,
+    "fetch_max_bytes": 2**20,
     "max_partition_fetch_bytes": 2**20,
     "receive_message_max_bytes": 2**28,
 }
+#: The batches that one poll gives, at most.
 _BATCHES = 5000
 
 
