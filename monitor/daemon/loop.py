@@ -1,7 +1,5 @@
 """The run loop: take what has come, step in batches, commit, and show."""
 
-import logging
-from collections.abc import Callable
 from concurrent.futures import Future
 from time import thread_time
 from typing import Any
@@ -9,12 +7,11 @@ from typing import Any
 from monitor.config.daemon import Config
 from monitor.daemon.desk import Desk, answering, futures_of
 from monitor.daemon.moment import Moment
+from monitor.daemon.reload import NewConfig, Reloads
 from monitor.daemon.session import Session, Solo
 from monitor.errors import InputError
 from monitor.store.faults import explained
 from monitor.times import SECOND
-
-log = logging.getLogger("pantau")
 
 #: A step has a fixed cost, so events gather until there are this many, or a commit is due.
 BATCH = 50_000
@@ -34,7 +31,7 @@ class Loop:
         self.busy = False
         #: The time between snapshots while they do.
         self.rhythm = SECOND
-        self.config_ok = True
+        self.reloads = Reloads()
         with explained(config.state):
             self.session = role(config, desk)
         self._stepped = self._committed = Moment.now().uptime
@@ -48,14 +45,15 @@ class Loop:
         """Safe in a signal handler: the loop wakes by itself."""
         self.stopping = True
 
-    def run(self, new_config: Callable[[], Config | None] = lambda: None) -> None:
-        """Until stopped. `new_config` gives a config when it has changed, or raises InputError."""
+    def run(self, new_config: NewConfig = lambda: None) -> None:
+        """Until stopped."""
         try:
             while not self.stopping:
                 self.desk.wake.wait(0.25)
                 self.desk.wake.clear()
                 self._turn()
-                self._reload(new_config)
+                if config := self.reloads.new(new_config):
+                    self._reload(config)
             self.desk.close("Pantau is stopping")
             with explained(self.session.config.state):
                 self.session.commit()
@@ -103,27 +101,13 @@ class Loop:
         for future, result in owed:
             future.set_result(result)
 
-    def _reload(self, new_config: Callable[[], Config | None]) -> None:
+    def _reload(self, config: Config) -> None:
         old = self.session.config
-        try:
-            config = new_config()
-        except (InputError, OSError) as error:
-            self._keep(error)
-            return
-        if config is None:
-            return
         with explained(old.state):
             self.session.commit()
             self.session.close()
-            try:
-                self.session = self._role(config, self.desk)
-            except InputError as error:
-                self.session = self._role(old, self.desk)
-                self._keep(error)
-            else:
-                self.config_ok = True
-                log.info("The config is reloaded")
+            if not self.reloads.use(config, self._open):
+                self._open(old)
 
-    def _keep(self, error: Exception) -> None:
-        self.config_ok = False
-        log.error("The new config is not used, and the old one stays: %s", error)
+    def _open(self, config: Config) -> None:
+        self.session = self._role(config, self.desk)

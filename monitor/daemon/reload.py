@@ -1,5 +1,6 @@
-"""Notices that the config file has changed."""
+"""Notices that the config file has changed, and takes the new config or keeps the old."""
 
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +8,39 @@ from pathlib import Path
 from monitor.config.daemon import Config
 from monitor.errors import InputError
 
+log = logging.getLogger("pantau")
 _LOOK_SECONDS = 1.0
+
+#: Gives a config when it has changed, or raises InputError.
+NewConfig = Callable[[], Config | None]
+
+
+class Reloads:
+    def __init__(self) -> None:
+        #: False while a changed file cannot be used.
+        self.ok = True
+
+    def new(self, new_config: NewConfig) -> Config | None:
+        try:
+            return new_config()
+        except (InputError, OSError) as error:
+            self._refuse(error)
+        return None
+
+    def use(self, config: Config, action: Callable[[Config], object]) -> bool:
+        """Says whether `action` took the config."""
+        try:
+            action(config)
+        except (InputError, OSError) as error:
+            self._refuse(error)
+        else:
+            self.ok = True
+            log.info("The config is reloaded")
+        return self.ok
+
+    def _refuse(self, error: Exception) -> None:
+        self.ok = False
+        log.error("The new config is not used, and the old one stays: %s", error)
 
 
 class ConfigWatch:

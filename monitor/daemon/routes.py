@@ -22,7 +22,7 @@ def routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
         return reply((await reader.current()).to_json())
 
     async def metrics(_: web.Request) -> web.Response:
-        out = families(await reader.recent(), reader.loop.config_ok)
+        out = families(await reader.recent(), reader.loop.reloads.ok)
         kserve.collect(out)
         return web.Response(body=out.text(), headers={"Content-Type": CONTENT_TYPE})
 

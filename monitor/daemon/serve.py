@@ -4,13 +4,14 @@ import gc
 import logging
 import resource
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from monitor.config.daemon import Address, Config
 from monitor.daemon.desk import Desk
 from monitor.daemon.loop import Loop
 from monitor.daemon.reader import Reader
+from monitor.daemon.reload import NewConfig
 from monitor.daemon.routes import routes
 from monitor.daemon.session import Session, Solo
 from monitor.daemon.web import Gate, bind, serving
@@ -40,9 +41,7 @@ def started(config: Config, role: type[Session] = Solo) -> Iterator[tuple[Loop, 
         yield loop, address
 
 
-def serve(
-    config: Config, new_config: Callable[[], Config | None], role: type[Session] = Solo
-) -> None:
+def serve(config: Config, new_config: NewConfig, role: type[Session] = Solo) -> None:
     with started(config, role) as (loop, address):
         log.info("Listening on http://%s, with the state in %s", address, config.state)
         if not (address.loopback or config.token or config.allow_anonymous_writes):

@@ -5,7 +5,6 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import closing
 
 from aiohttp import web
@@ -17,9 +16,9 @@ from monitor.daemon.cluster.wire import settings_of
 from monitor.daemon.cluster.worker import Worker
 from monitor.daemon.collect_cluster import collect_worker
 from monitor.daemon.families import CONTENT_TYPE, Families
+from monitor.daemon.reload import NewConfig, Reloads
 from monitor.daemon.serve import allow_open_files
 from monitor.daemon.web import bind, reply, serving
-from monitor.errors import InputError
 from monitor.store.faults import explained
 
 log = logging.getLogger("pantau")
@@ -31,23 +30,17 @@ _HUNG = 300
 class Work:
     def __init__(self, worker: Worker, wake: threading.Event) -> None:
         self._worker, self._wake = worker, wake
-        self.stopping, self._config_ok = False, True
+        self.stopping, self._reloads = False, Reloads()
         self._turned = time.monotonic()
 
-    def run(self, new_config: Callable[[], Config | None]) -> None:
+    def run(self, new_config: NewConfig) -> None:
         while not self.stopping:
             self._wake.wait(0.25)
             self._wake.clear()
             self._worker.turn()
             self._turned = time.monotonic()
-            try:
-                if config := new_config():
-                    self._worker.configure(config)
-                    self._config_ok = True
-                    log.info("The config is reloaded")
-            except (InputError, OSError) as error:
-                self._config_ok = False
-                log.error("The new config is not used, and the old one stays: %s", error)
+            if config := self._reloads.new(new_config):
+                self._reloads.use(config, self._worker.configure)
 
     def routes(self) -> list[web.RouteDef]:
         async def metrics(_: web.Request) -> web.Response:
@@ -77,14 +70,14 @@ class Work:
 
     def _exposition(self) -> bytes:
         out, worker = Families(), self._worker
-        states = not worker.waits_for, worker.inputs.reachable, self._config_ok
+        states = not worker.waits_for, worker.inputs.reachable, self._reloads.ok
         counts = worker.events, worker.transactions, worker.faults
         restored = {number: held.restore_seconds for number, held in dict(worker.held).items()}
         collect_worker(out, WorkerHealth(*states, *counts, restored))
         return out.text()
 
 
-def work(config: Config, new_config: Callable[[], Config | None]) -> None:
+def work(config: Config, new_config: NewConfig) -> None:
     settings_of(config)
     allow_open_files()
     listener, wake = bind(config.listen), threading.Event()

@@ -5,7 +5,7 @@ import logging
 import signal
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 from monitor.config.daemon import Config
@@ -18,6 +18,7 @@ from monitor.daemon.relay.backlog import Backlog, Lane
 from monitor.daemon.relay.forwarder import Forwarder, Plan, Route
 from monitor.daemon.relay.health import Health, LaneHealth, routes
 from monitor.daemon.relay.intake import Intake
+from monitor.daemon.reload import NewConfig, Reloads
 from monitor.daemon.web import Gate, bind, serving
 from monitor.errors import InputError, StateError
 from monitor.events.batch import KINDS
@@ -30,7 +31,7 @@ log = logging.getLogger("pantau")
 DRAIN = 20.0
 
 
-def run_relay(config: Config, new_config: Callable[[], Config | None] = lambda: None) -> None:
+def run_relay(config: Config, new_config: NewConfig = lambda: None) -> None:
     """Until SIGTERM or SIGINT. `new_config` gives a config when it has changed."""
     with Folder(config.state) as folder, closing(Relay(config, folder)) as relay:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -59,13 +60,13 @@ class Relay:
         self._accepted: Counter[Lane] = Counter()
         self._rejected: Counter[Lane] = Counter()
         self._stamp = 0
-        self._config_ok = True
+        self._reloads = Reloads()
         self._trouble = ""
 
     def stop(self) -> None:
         self.stopping = True
 
-    def run(self, new_config: Callable[[], Config | None]) -> None:
+    def run(self, new_config: NewConfig) -> None:
         try:
             while not self.stopping:
                 self.desk.wake.wait(0.25)
@@ -75,7 +76,8 @@ class Relay:
                         self._take(submissions)
                 if self._forwarder.fault:
                     raise self._forwarder.fault
-                self._reload(new_config)
+                if config := self._reloads.new(new_config):
+                    self._reloads.use(config, self._reload)
         finally:
             self.desk.close("Pantau is stopping")
 
@@ -112,7 +114,7 @@ class Relay:
             for lane, route in forwarder.plan.routes.items()
         }
         size, throttled = self._backlog.size, self.desk.throttled
-        return Health(existing is not None, size, self._limit, throttled, self._config_ok, lanes)
+        return Health(existing is not None, size, self._limit, throttled, self._reloads.ok, lanes)
 
     def _configure(self, config: Config) -> Plan:
         intakes, current = {}, {}
@@ -134,15 +136,8 @@ class Relay:
         self.config, self._intakes, self._limit = config, intakes, config.kafka.spool_mib * MIB
         return Plan(connection, codec_of(config.kafka), {**owed, **current})
 
-    def _reload(self, new_config: Callable[[], Config | None]) -> None:
-        try:
-            if (config := new_config()) is not None:
-                self._forwarder.plan = self._configure(config)
-                self._config_ok = True
-                log.info("The config is reloaded")
-        except (InputError, OSError) as error:
-            self._config_ok = False
-            log.error("The new config is not used, and the old one stays: %s", error)
+    def _reload(self, config: Config) -> None:
+        self._forwarder.plan = self._configure(config)
 
     def _take(self, submissions: Sequence[Submission]) -> None:
         lanes: dict[Lane, list[Submission]] = defaultdict(list)
