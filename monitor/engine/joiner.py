@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -86,7 +87,8 @@ class Joiner:
         if kind not in self._decoders or self._decoders[kind][0] != key:
             self._decoders[kind] = key, Decoder(self.name, self.wanted(kind))
         raws = self._decoders[kind][1].mouthfuls(bodies, arrival.shared)
-        return Batch.concat([self.check(kind, raw, arrival) for raw in raws])
+        # `map` lets go of each part before the next is decoded, into memory that is still cached.
+        return Batch.concat(list(map(partial(self.check, kind, arrival=arrival), raws)))
 
     def check(self, kind: EventKind, raw: RawEvents, arrival: Arrival) -> Batch:
         watchers = self.model.watchers if kind == "predictions" else []

@@ -55,11 +55,10 @@ class Decoder:
             stop = len(bodies) if columnar else start + max(int(MOUTHFUL / events), 1)
             if events > 2 * MOUTHFUL and 0 < len(texts := split(body)) <= MOST_EVENTS:
                 for first in range(0, len(texts), MOUTHFUL):
-                    raw = self._json(texts[first : first + MOUTHFUL], shared, framed=True)
-                    yield replace(raw, message=np.full(len(raw), start), place=raw.message + first)
+                    part = texts[first : first + MOUTHFUL]
+                    yield _within(start, first, self._json(part, shared, framed=True))
             else:
-                raw = self.decode(bodies[start:stop], shared)
-                yield replace(raw, message=raw.message + start)
+                yield _after(start, self.decode(bodies[start:stop], shared))
             start = stop
         if not bodies:
             yield self.decode(bodies, shared)
@@ -212,6 +211,14 @@ class Decoder:
             # Which level has the key that cannot be had is not known, so the top goes first.
             self._keys, self._discover = None, None if self._keys is None else self._discover
         self._build()
+
+
+def _after(messages: int, raw: RawEvents) -> RawEvents:
+    return replace(raw, message=raw.message + messages)
+
+
+def _within(message: int, first: int, raw: RawEvents) -> RawEvents:
+    return replace(raw, message=np.full(len(raw), message), place=raw.message + first)
 
 
 def _events_in(body: bytes) -> float:
