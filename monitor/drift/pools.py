@@ -11,7 +11,7 @@ from monitor.drift.cycles import cyclic
 from monitor.drift.profile import Expected, Profile
 from monitor.drift.rule import Side, Tests
 from monitor.drift.settings import DriftSettings
-from monitor.drift.weeks import Weeks, near_weekend, recurring
+from monitor.drift.weeks import Weeks, before_weekend, near_weekend, recurring
 from monitor.summary.arrays import Floats, Ints, Mask
 from monitor.times import DAY
 
@@ -66,9 +66,9 @@ class Judge:
             short = [size for size in sizes if size < self._day]
             sizes = short + [self._day * size for size in sizes[: POOLS - len(short)]]
         self._sizes = np.array(sizes)
-        #: How many periods it pools, and how many it looks back on to find those a week earlier.
+        #: How many periods it pools, and how many it looks back on to find those of weeks before.
         self.memory = max(sizes[-1], 2 * self._day)
-        self.reach = self.memory + 7 * self._per_day
+        self.reach = self.memory + 14 * self._per_day
 
     def aged(self, counts: Floats) -> Floats:
         """What is kept of periods that have left the pools: a tenth of their size."""
@@ -128,9 +128,10 @@ class Judge:
         profile, period, week = self._profile, self._settings.period, 7 * self._per_day
         numbers = np.array([*history.older, *history.recent])
         ages, modest = numbers[-1] - numbers, _modest(judged)
+        binned = np.array([*history.older.values(), *self.aged(stacked)], np.float64)
+        weeks = Weeks(self._per_day, ages, binned, judged.current.noise, judged.counts.weight)
+        floor = self._settings.floor
         if ages[0] >= week:
-            binned = np.array([*history.older.values(), *self.aged(stacked)], np.float64)
-            weeks, floor = Weeks(self._per_day, ages, binned), self._settings.floor
             sides = judged.counts, judged.current, judged.expected.side
             weekly = recurring(profile, weeks, sizes, *sides, alpha, floor)
             judged.provisional[weekly[..., 0]] = True
@@ -138,12 +139,17 @@ class Judge:
             weekly[..., :3] &= modest[..., :3]
             judged.alarms[weekly] = False
         early = max(ages[0] + 1, history.judged) < week + np.minimum(sizes, week)
+        if not early.any():
+            return
         if profile.timed and profile.swings.any():
             unsure = self._within_swing(judged)[..., 0]
         else:
             # Without times a pool is also held against the day before it.
             lengths = np.minimum(sizes + self._day, ages[0] + 1) * period
-            unsure = near_weekend((numbers[-1] + 1) * period, lengths)[:, None] & modest[..., 0]
+            end = (numbers[-1] + 1) * period
+            unsure = near_weekend(end, lengths)[:, None] & modest[..., 0]
+            if before := before_weekend(profile, weeks, end):
+                unsure &= ~before.failed(alpha, floor)[..., 0]
         judged.provisional[early[:, None] & unsure] = True
 
     def _within_swing(self, judged: Judgement) -> Mask:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.drift_scenes import PROVISIONAL, START, World, judged, level
+from benchmarks.drift_scenes import FIRM, PROVISIONAL, START, World, judged, level
 from monitor.drift.weeks import near_weekend
 from monitor.times import DAY, HOUR, Duration
 
@@ -68,3 +68,31 @@ def test_the_weekday_as_a_feature_stops_raising_firm_alarms(days):
 def test_a_gross_fault_that_returns_after_a_week_alarms_again():
     found = changed(World(4, 1), lambda x, day: np.where(day % 7 == 1, np.nan, x), WEEK + 5)
     assert ["missing" in found[i].alarms for i in (4, WEEK - 1, WEEK + 4)] == [True, False, True]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_an_alarm_from_before_the_first_weekend_stays_firm_over_it(timed):
+    found = history(World(5, 1, timed=timed), [0] * 4 + [0.5] * WEEK)
+    assert {level(period["x0"]) for period in found[4:]} == {FIRM}
+
+
+def test_days_without_the_feature_do_not_pass_for_days_without_its_shift():
+    def change(x, day):
+        return np.where(day == 8, np.nan, x + 0.5 * (day >= 1))
+
+    found = changed(World(6, 1), change, 12 * 4)
+    assert all("distribution" in each.alarms for each in found[9 * 4 :])
+
+
+@pytest.mark.parametrize(
+    "shifted", [[8, 15], [*range(1, 10), *range(11, 18)]], ids=["back", "briefly mended"]
+)
+def test_what_happened_in_only_one_of_two_weeks_is_no_cycle(shifted):
+    found = changed(World(7, 1), lambda x, d: x + 0.5 * np.isin(d, shifted), 4 * shifted[-1] + 4)
+    assert all(level(each) == FIRM for i, each in enumerate(found) if i // 4 in shifted)
+
+
+def test_a_weekend_is_learnt_from_users_who_recur():
+    found = history(World(5, 4, weekend=0.3, timed=True, users=3000), [0] * 2 * WEEK)
+    levels = [max(map(level, period.values())) for period in found]
+    assert any(levels[:WEEK]) and not any(levels[WEEK + 10 :])
