@@ -7,9 +7,9 @@ import numpy as np
 from monitor.summary.arrays import Floats, ratio
 
 _DAY, _WEEK = 24, 168
-HOURS_KEPT = _WEEK * 3 // 2
+HOURS_KEPT = 2 * _WEEK + _DAY + 1
 #: The latest hours that are held against those a cycle earlier.
-_SPANS = np.array([1, 3, 12])
+_SPANS = np.array([1, 3, 12, 24])
 #: Eighths of a cycle differ by this χ² about once in 10,000 times.
 _PARTS, _CLEAR = 8, 30
 _DEVIATIONS = 3.5
@@ -24,10 +24,17 @@ def usual(hours: Mapping[int, Sequence[float]], scale: float, tolerance: float) 
     for hour, totals in hours.items():
         by_age[latest - hour] = totals
     through = np.vstack([np.zeros(2), by_age.cumsum(0)])
-    return any(
-        _swung(by_age[lag // 2 : lag * 3 // 2], scale) and _alike(through, lag, scale, tolerance)
-        for lag in (_DAY, _WEEK)
-    )
+    # A span that is older in part than all that was seen would be of other hours.
+    through[latest - min(hours, default=0) + 2 :] = np.nan
+    blocks, total = through[_SPANS].T
+    for lag in (_DAY, _WEEK):
+        last, before = (_limits(through, n * lag, scale, tolerance) for n in (1, 2))
+        # A fault that is back after one round is no cycle, if the round before that had none.
+        higher = total / blocks > np.fmin(last, before)
+        seen = np.isfinite(last).any() and _swung(by_age[lag // 2 : lag * 3 // 2], scale)
+        if seen and not higher.any():
+            return True
+    return False
 
 
 def _swung(cycle: Floats, scale: float) -> bool:
@@ -36,12 +43,12 @@ def _swung(cycle: Floats, scale: float) -> bool:
     return bool(np.nansum(blocks * apart**2) > _CLEAR * scale**2)
 
 
-def _alike(through: Floats, lag: int, scale: float, tolerance: float) -> bool:
-    blocks, total = through[_SPANS].T
+def _limits(through: Floats, lag: int, scale: float, tolerance: float) -> Floats:
+    """By span, the highest loss that is like the one `lag` hours earlier; NaN if there was none."""
+    blocks = through[_SPANS, 0]
     # The latest hour is not yet whole, so it lies between two earlier ones.
     starts = np.array([[lag], [lag + 1]])
     before, earlier = np.moveaxis(through[starts + _SPANS] - through[starts], -1, 0)
     then = ratio(earlier, before)
     noise = scale * np.sqrt(ratio(1, blocks) + ratio(1, before))
-    limit = np.fmax.reduce(then + np.maximum(tolerance * then, _DEVIATIONS * noise))
-    return bool(np.isfinite(limit).any() and not (total / blocks > limit).any())
+    return np.asarray(np.fmax.reduce(then + np.maximum(tolerance * then, _DEVIATIONS * noise)))

@@ -106,3 +106,20 @@ def test_a_loss_that_follows_the_day_and_the_week_alarms_only_until_they_have_be
 def test_a_rise_shows_through_a_daily_cycle(start):
     found = hourly_alarms((DAILY * np.where(start <= HOURS, 1.5, 1))[: start + 3])
     assert not found[25:start].any() and found[start:].any()
+
+
+def test_a_daily_cycle_is_quiet_on_its_second_day_though_the_first_began_in_its_trough():
+    assert not hourly_alarms(DAILY[12:84])[25:].any()
+
+
+@pytest.mark.parametrize("lag", [24, 168])
+def test_a_fault_that_is_back_after_a_day_or_a_week_is_no_cycle(lag):
+    hours = np.arange(2 * lag + 30)
+    faulty = (hours >= lag + 24) & (hours % lag >= 24 % lag) & (hours % lag < 24 % lag + 8)
+    found = hourly_alarms(np.where(faulty, 0.2, 0.1))
+    assert not found[: lag + 24].any() and found[-5:].all()
+
+
+def test_a_loss_that_creeps_up_shows_through_a_daily_cycle():
+    found = hourly_alarms((DAILY * 1.04 ** (np.maximum(HOURS - 96, 0) / 24))[:288])
+    assert not found[25:96].any() and found[144:].mean() > 0.3
