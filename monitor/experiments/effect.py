@@ -134,8 +134,9 @@ def _widened(gauge: Gauge, totals: Totals, spread: Spread, slopes: Floats) -> tu
     few, unseen = (lacking > 0) | _faint(spread), np.full(len(lacking), np.inf)
     if gauge.counts:
         worst = (slopes.max(2, initial=0) - slopes.min(2, initial=0)).max(1)
-        square = (totals.weight.sum(1) ** 2 / (totals.effective_units * totals.units)).max(1)
-        unseen = np.maximum(lacking, 1) * worst**2 * square
+        # Σk²/Σk, not the mean: a harm may lie in the few heavy units that have most of the weight.
+        heft = (totals.weight.sum(1) / totals.effective_units).max(1)
+        unseen = np.maximum(lacking, 1) * (worst * heft) ** 2
     shared = np.minimum(spread.shared, np.fmax(spread.shared - unseen / 2, 0))
     return spread._replace(shared=np.where(few, shared, spread.shared)), few
 

@@ -270,6 +270,15 @@ def test_with_few_disagreements_the_interval_still_covers_at_every_look(metric, 
     assert missed == 0
 
 
+def test_models_that_agree_so_far_may_yet_differ_on_the_few_heavy_rows():
+    """If 5% of heavy rows went wrong, the first 100 would now and then show none of it."""
+    label, margin = scored(np.random.default_rng(0), 5000)
+    weight = np.where(np.arange(5000) % 50, 1.0, 50.0)
+    rows = shadowed(label, expit(margin).repeat(2), weight=weight)
+    found = Evidence(GAUGES["accuracy"], Boundary(0.05), True).add(rows, 1)
+    assert found.low[0] < -0.05 * weight[weight > 1].sum() / weight.sum()
+
+
 @pytest.mark.parametrize("noise", [0, 1e-9])
 def test_losses_that_agree_to_their_rounding_are_tested_as_on_split_traffic(noise):
     rng = np.random.default_rng(0)
