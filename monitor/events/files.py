@@ -27,6 +27,10 @@ BATCH_ROWS = 500_000
 _LISTED = 40
 #: Nat may be somebody's name.
 _NULLS = [word for word in cells.ABSENT if word != "nat"]
+_KEY = re.compile(
+    r"^(index|idx|time|date|row(_?(number|num|no|nr))?|level_0)$|^(unnamed:|_index_level_)"
+    r"|(^|[_.])((user|customer|client|account|order|request|row)?id|uuid|guid|timestamp)$"
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,9 @@ class Batch:
         untyped = column.dtype == pl.String and not self.source.typed
         if untyped and reader in (fields.identifiers, fields.names):
             column = _without_nulls(column)
+        if untyped and reader is fields.identifiers and column.str.ends_with(".0").any():
+            # One missing id makes pandas write all the others as floats.
+            column = column.str.replace(r"^(-?\d+)\.0$", "${1}")
         try:
             return cells.read(column, reader, self._habits(name))
         except cells.Ambiguous as doubt:
@@ -234,8 +241,12 @@ def _without_nulls(column: pl.Series) -> pl.Series:
 
 def is_key(name: str) -> bool:
     """Whether a column's name says that it holds ids or times, which are no features."""
-    keys = r"^(index|time|date)$|(^|[_.])(id|uuid|timestamp)$|^unnamed:"
-    return bool(re.search(keys, _folded(name)))
+    return bool(_KEY.search(words_of(name)))
+
+
+def words_of(name: str) -> str:
+    """`PassengerId` and `passenger id` as `passenger_id`."""
+    return _folded(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
 
 
 @lru_cache(2**13)

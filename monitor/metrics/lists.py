@@ -1,5 +1,6 @@
 """What the tasks share whose predictions and labels are lists or maps."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +12,10 @@ from monitor.summary.arrays import Floats, Ints
 from monitor.summary.rows import Rows, present
 from monitor.summary.table import Cells
 
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d[\d.]*+(?:e[-+]?\d+)?""")
+#: NumPy puts no commas in an array, and Python would join its texts into one.
+_ARRAY = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s++|(?=\])))++\]")
+
 
 def unpacked(value: Any) -> Any:
     """A file's cell as the list or map that it holds. Other values stay as they are."""
@@ -18,7 +23,7 @@ def unpacked(value: Any) -> Any:
         try:
             return msgspec.json.decode(value)
         except (msgspec.DecodeError, RecursionError):
-            return _literal(value)
+            return literal(value)
     if isinstance(value, np.ndarray):
         return value.tolist()
     if isinstance(value, tuple | set | frozenset):
@@ -26,12 +31,17 @@ def unpacked(value: Any) -> Any:
     return None if is_nan(value) else value
 
 
-def _literal(text: str) -> Any:
-    """Python's spelling, which is how pandas writes a list to a CSV file."""
-    from ast import literal_eval
+def literal(text: str) -> Any:
+    """Python's or NumPy's spelling, which is how pandas writes a list to a CSV file."""
+    import ast
 
+    code = text.strip()
+    if _ARRAY.fullmatch(code):
+        code = f"[{','.join(_ITEM.findall(code))}]"
     try:
-        return unpacked(literal_eval(text.strip()))
+        tree = ast.parse(code, mode="eval").body
+        # PostgreSQL writes an array as {3,1,2}, and a set would lose its order.
+        return unpacked(ast.literal_eval(ast.List(tree.elts) if type(tree) is ast.Set else tree))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         raise ValueError(f"is {shown(text)}, which is not valid JSON") from None
 

@@ -1,6 +1,7 @@
 """A ranked list against the items that proved relevant, by trec_eval's definitions."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
 from typing import Annotated, Any, Literal
@@ -11,7 +12,7 @@ from msgspec import Meta
 from monitor.errors import shown
 from monitor.metrics.contract import Details, Measure, Metric, Settings, Tally, Task, Totals
 from monitor.metrics.fields import Field, Problems, checked, name_of
-from monitor.metrics.lists import column_cells, lengths, places, unpacked, unpredicted
+from monitor.metrics.lists import column_cells, lengths, literal, places, unpacked, unpredicted
 from monitor.metrics.means import mean_of, total_of
 from monitor.summary.arrays import Floats, ratio
 from monitor.summary.kinds import Sums
@@ -136,6 +137,9 @@ def _graded(highest: float, value: Any) -> dict[str, float] | None:
 def _listed(value: Any) -> Any:
     """A list or a map. Text that is not JSON holds items between commas."""
     value = unpacked(value)
+    if isinstance(value, str) and value.startswith("(") and value.endswith(")") and "," in value:
+        with suppress(ValueError):  # A title may have brackets too.
+            value = literal(value)
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value if value is None or isinstance(value, list | dict) else [value]

@@ -43,6 +43,8 @@ def assert_clean(data):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace("\n1,0", "\nid,label,score\n1,0"),
+        CLEAN.replace("\n1,0", "\n\ufeffid,label,score\n1,0"),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -266,3 +268,7 @@ def test_day_and_month_are_settled_by_the_column_or_refused():
         first("43344")
     with pytest.raises(InputError, match="row 2: 't' is '2018-02-30', not a time"):
         first("2018-02-03", "2018-02-30")
+
+
+def test_a_row_may_equal_a_header_of_numbers(saved):
+    assert len(open_source(saved("0,1\n1,1\n0,1\n")).read()) == 2

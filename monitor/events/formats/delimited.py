@@ -13,6 +13,7 @@ from monitor.errors import InputError, shown
 from monitor.events.formats.part import ROW, Part, Stream, readable
 
 _SEPARATORS = "\t;,|"
+_BOM = "\ufeff"
 _SAMPLE_ROWS = 200
 #: A chunk is parsed in every column, and the wanted ones gather to a frame.
 _CHUNK_BYTES, _FRAME_BYTES = 2**23, 2**25
@@ -49,10 +50,17 @@ class Grid(Part):
             if _TOTAL.fullmatch(first[row]) and (first == first[row]).sum() == 1:
                 raise InputError(f"{self.place(start + row)}: this is a row of totals; remove it")
         # In a table of one column, an empty row is the only way to write a missing value.
-        if len(self._header) == 1 or not suspect.any():
+        if len(self._header) == 1:
             return picked
-        filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-        return picked.filter(cells.select(filled).to_series())
+        # Files that were joined end to end each bring their header. One of numbers may be a row.
+        worded = not all(map(_NUMBER.fullmatch, self.names))
+        if not (suspect | (first == self._header[0]) | (first == _BOM + self._header[0])).any():
+            return picked
+        texts = [pl.nth(i).str.strip_chars().fill_null("") for i in range(len(self._header))]
+        pairs = zip(texts, self._header, strict=True)
+        repeat = pl.all_horizontal(text.str.strip_prefix(_BOM) == name for text, name in pairs)
+        filled = pl.any_horizontal(text != "" for text in texts)
+        return picked.filter(cells.select(filled & ~(repeat & worded)).to_series())
 
 
 class Delimited(Grid):

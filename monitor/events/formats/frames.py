@@ -95,15 +95,15 @@ class Pandas(Part):
     def __init__(self, name: str, frame: Any) -> None:
         if any(level is not None and level not in frame for level in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)
-        self.name, self._frame = name, frame
+        self.name, self.frame = name, frame
         self.names = [str(column) for column in frame.columns]
 
     def frames(self, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         for name in names:
             if self.names.count(name) > 1:
                 raise InputError(f"{self.name} has two columns called {name!r}")
-        columns = {name: _from_array(self._frame.iloc[:, self.names.index(name)]) for name in names}
-        numbered = {**columns, ROW: pl.int_range(len(self._frame), eager=True)}
+        columns = {name: _from_array(self.frame.iloc[:, self.names.index(name)]) for name in names}
+        numbered = {**columns, ROW: pl.int_range(len(self.frame), eager=True)}
         yield from pl.DataFrame(numbered).iter_slices(rows)
 
 
@@ -115,6 +115,9 @@ def _from_array(values: Any) -> pl.Series:
         kind = str(getattr(values.dtype, "categories", values).dtype)
         if kind.startswith(_NAMED_BY_TEXT):
             values = values.astype(object).map(str, na_action="ignore")
+        elif values.dtype.name == "category" and kind.lower().startswith(("int", "uint")):
+            # Polars would make quantities of them.
+            return cast(pl.Series, pl.from_pandas(values.cat.rename_categories(str)))
         elif not kind.startswith(("object", "Sparse", "complex")):
             return cast(pl.Series, pl.from_pandas(values, nan_to_null=False))
         values = values.astype(object).where(~values.isna(), None).tolist()
