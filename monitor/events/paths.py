@@ -1,6 +1,6 @@
 """Where in an event each field is looked for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from monitor.config.model import ModelConfig, listed
@@ -10,6 +10,10 @@ from monitor.summary.arrays import Mask
 
 Path = tuple[str, ...]
 MOST_FEATURES = 1000
+#: One key may well be all of these.
+_IDENTITIES = ("id", "unit", "event_id")
+_OUTPUTS = ("score", "prediction")
+_ROLES = (*_IDENTITIES, *_OUTPUTS, "label", "time", "variant", "latency", "weight", "model")
 
 
 class Wanted(NamedTuple):
@@ -21,16 +25,32 @@ class Wanted(NamedTuple):
     discover: Path | None = None
 
 
-def paths_of(config: ModelConfig, wanted: Iterable[str], nested: bool) -> dict[str, list[Path]]:
+def paths_of(config: ModelConfig, wanted: Collection[str], nested: bool) -> dict[str, list[Path]]:
     """A dot means nesting, or is part of the key. `nested` names may be under `features`."""
     found = {}
     for name in wanted:
-        spellings = listed(config.fields.get(name, name))
+        spellings = list(listed(config.fields.get(name, name)))
+        if not nested and is_displaced(config, name):
+            spellings = []
+        elif name == "label":
+            # Where outcomes call the truth as predictions call the output, none is its own label.
+            outputs = _keys_of(config, (role for role in _OUTPUTS if role in wanted))
+            spellings = [text for text in spellings if text not in outputs]
         paths = [path for text in spellings for path in (tuple(text.split(".")), (text,))]
         if nested:
             paths += [(*features_path(config), *path) for path in paths]
         found[name] = list(dict.fromkeys(paths))
     return found
+
+
+def is_displaced(config: ModelConfig, name: str) -> bool:
+    """Whether `fields` gives a field's usual key another role, as `{label: weight}` does."""
+    rivals = (role for role in _ROLES if not (role in _IDENTITIES and name in _IDENTITIES))
+    return name not in config.fields and name in _keys_of(config, rivals)
+
+
+def _keys_of(config: ModelConfig, roles: Iterable[str]) -> set[str]:
+    return {key for role in roles for key in listed(config.fields.get(role, ()))}
 
 
 def features_path(config: ModelConfig) -> Path:

@@ -128,7 +128,11 @@ class _Account:
         if self._rejected and not self._accepted:
             raise InputError(f"No row of {name} can be used. {self._first}")
         if not self._accepted and len(self._history):
-            log.warning("No row of %s is for %r: each names another `model`", name, self._model)
+            log.warning(
+                "No row of %s is for %r: each names another `model`. If that column holds "
+                "versions, add `variant: model` to `fields`.",
+                *(name, self._model),
+            )
         if self._rejected:
             log.warning("Rejected rows: %s. The first is %s", f"{self._rejected:,}", self._first)
 

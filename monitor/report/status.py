@@ -94,6 +94,10 @@ def _findings(model: ModelStatus) -> Iterator[tuple[str, Tone]]:
         values = (f"{number(each[metric])} for {name}" for name, each in whole.items())
         told += f"; {metric} is {', '.join(values)}".removesuffix(" for default")
     yield f"{told}.", "neutral"
+    came = model.outcomes
+    if (lost := came["late"] + came["unmatched"]) > came["matched"]:
+        words = f"{lost:,} of {came['received']:,} outcomes met no prediction within the wait."
+        yield words, "neutral" if came["matched"] else "warning"
     if censored := counts["censored"]:
         were = "prediction is" if censored == 1 else "predictions are"
         rule = "a metric that needs such labels is shown only where a weighted sample stands in"

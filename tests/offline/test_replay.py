@@ -148,3 +148,27 @@ def test_a_file_that_is_all_for_other_models_is_said_to_be(replay, caplog, form)
     status = replay(made=MADE.with_columns(model=pl.lit("xgb")), came=None, form=form)
     assert status["predictions"]["received"] == 0
     assert "is for 'm': each names another `model`" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson"])
+@pytest.mark.parametrize("key", ["weight", "model", "variant", "latency", "prediction"])
+def test_a_key_that_is_mapped_to_one_field_is_not_also_another(replay, form, key):
+    made = pl.DataFrame({"id": [1, 2], "score": [1, 1], key: [2, 4]})
+    status = replay(made=made, came=None, form=form, task="regression", fields={"label": key})
+    metrics = whole(status)["metrics"]
+    assert (metrics["mae"], metrics.get("latency")) == (2, None)
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson"])
+def test_a_prediction_is_not_its_own_label_where_both_have_one_name(replay, form):
+    made, came = pl.DataFrame({"id": [1, 2], "y": [1, 1]}), pl.DataFrame({"id": [1], "y": [4]})
+    fields = {"prediction": "y", "label": "y"}
+    status = replay(made=made, came=came, form=form, task="regression", fields=fields)
+    assert (whole(status)["n"], whole(status)["metrics"]["mae"]) == (1, 3)
+
+
+def test_the_finding_tells_of_outcomes_that_met_nothing(replay, tmp_path, capsys):
+    replay(came=CAME.with_columns(id="x" + pl.col("id")))
+    files = [f"--{kind}={tmp_path / kind}.csv" for kind in ("predictions", "outcomes")]
+    assert main(["replay", "-c", str(tmp_path / "c.yaml"), *files, "--complete"]) == 0
+    assert "3 of 3 outcomes met no prediction" in " ".join(capsys.readouterr().out.split())

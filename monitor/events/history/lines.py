@@ -44,7 +44,7 @@ class Lines(History):
 
     def require(self, name: str) -> None:
         if name in _SURVEYED and self._count and not self.has(name):
-            key = ".".join(self._wanted.values[name][0])
+            key = next(map(".".join, self._wanted.values[name]), name)
             raise InputError(f"No line of {self.source.name} has {key!r}; map yours in `fields`")
 
     def ids(self) -> Ints:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from monitor.errors import InputError
 from monitor.events.batch import Column, RawEvents
 from monitor.events.files import Batch, Source
 from monitor.events.history.base import ROWS, Excerpt, History
@@ -52,7 +53,9 @@ class Table(History):
 
     def require(self, name: str) -> None:
         if not self.has(name) and self.source.columns:
-            self.source.column(".".join(self._wanted.values[name][0]))
+            for path in self._wanted.values[name][:1]:
+                self.source.column(".".join(path))
+            raise InputError(f"{self.source.name} has no {name!r}; map yours in `fields`")
 
     def ids(self) -> Ints:
         return self._column("id", Batch.reading, identifiers)
