@@ -1,10 +1,8 @@
 """Is this model worth shipping, and what does it earn?"""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -13,15 +11,14 @@ from msgspec.structs import asdict
 from monitor.errors import InputError
 from monitor.metrics import curves
 from monitor.offline.cluster import connected
-from monitor.offline.evaluation import gate, passes
-from monitor.offline.evaluation.classes import NO_LABEL
+from monitor.offline.evaluation import gate, passes, slips
 from monitor.offline.evaluation.feed import Feed
 from monitor.offline.evaluation.finding import finding, headline
 from monitor.offline.evaluation.judging import judge
 from monitor.offline.evaluation.options import split
 from monitor.offline.evaluation.piles import WHOLE, Pile, Piles
 from monitor.offline.evaluation.plan import Plan, prepare
-from monitor.offline.evaluation.results import About, Counts, Evaluation, Model
+from monitor.offline.evaluation.results import About, Counts, Evaluation
 from monitor.offline.evaluation.tables import Tables
 from monitor.offline.heap import in_bulk
 from monitor.summary.rows import Rows
@@ -68,6 +65,7 @@ def conclude(
         )
         raise InputError(notes[0] if rejected and not whole else lacks)
     judged, about = judge(plan, piles), _about(plan)
+    slips.check_totals(tables, plan, whole, judged.models)
     figures = {name: (model.metrics, model.intervals) for name, model in judged.models.items()}
     checks = gate.check(gate.parse(plan.options.require, about), figures)
     words, tone = finding(plan, judged, about, checks)
@@ -83,7 +81,12 @@ def conclude(
         model=name,
         finding=words,
         tone=tone,
-        notes=[*plan.notes, *notes, *_caveats(tables, plan, whole, judged.blocks), *_twins(first)],
+        notes=[
+            *plan.notes,
+            *notes,
+            *_caveats(tables, plan, whole, judged.blocks),
+            *slips.doubts(plan, whole, judged.models),
+        ],
         rows=counts,
         confidence=plan.options.confidence,
         budget=plan.budget,
@@ -124,22 +127,6 @@ def _caveats(tables: Tables, plan: Plan, whole: Pile, blocks: int) -> Iterator[s
             bound = max(float(curves.auc_error_bound(totals["scores"])) for totals in binned)
             note += f" roc_auc is off by at most {bound:.1e}." * bool(np.isfinite(bound))
         yield note
-
-
-def _twins(model: Model) -> Iterator[str]:
-    """Classes or groups that were probably not meant as they stand."""
-    if fractions := [name for name in model.classes if re.fullmatch(r"-?\d+\.\d+", name)]:
-        yield f"{fractions[0]} counts as a class; if it is a score or a quantity, change the task."
-    for name, figures in model.classes.items():
-        never_predicted = "recall" in figures and figures.get("precision") is None
-        if name.casefold() in NO_LABEL and never_predicted:
-            yield f"{name!a} counts as a class that is never found; leave missing labels empty."
-    groups = [(each.column, each.value) for each in model.groups.values()]
-    seen: dict[tuple[str, str], str] = {}
-    for column, name in [*(("", name) for name in model.classes), *groups]:
-        twin = seen.setdefault((column, normalize("NFKC", name).casefold().strip(" .")), name)
-        if twin != name:
-            yield f"{twin!a} and {name!a} count as different {'groups' if column else 'classes'}."
 
 
 def _write_per_row(plan: Plan, feeds: list[Feed]) -> None:

@@ -215,7 +215,7 @@ def test_score_columns_find_their_classes_by_name_or_are_refused():
         ({"score": "scor"}, "no column 'scor'. Its columns are 'id', 'label', 'score'"),
         ({"score": "score,noisy"}, "one column of scores"),
         ({"label": "country", "positive": "dk"}, "No label is 'dk'"),
-        ({"prediction": "score"}, "row 1: 'score' is .*, not 0/1"),
+        ({"prediction": "score"}, "'score' holds scores, not classes"),
         ({"treshold": 0.3}, "no setting 'treshold'. Did you mean 'threshold'"),
         ({"threshold": "nan"}, "not a number"),
         ({"payoff": "tp=1,fq=2"}, "no cell 'fq'"),

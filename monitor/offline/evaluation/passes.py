@@ -12,6 +12,7 @@ from monitor.offline.evaluation.classes import prior_weights
 from monitor.offline.evaluation.feed import Feed, feed
 from monitor.offline.evaluation.piles import Piles, gathered, pile_up
 from monitor.offline.evaluation.plan import Plan
+from monitor.offline.evaluation.slips import check_first_rows
 from monitor.offline.evaluation.tables import Tables
 from monitor.summary.arrays import Floats
 
@@ -80,6 +81,8 @@ def _pass(plan: Plan, whole: bool, tables: Tables, start: int) -> Pass:
         nonlocal start, rejected, problem
         for rows, following in pairwise(chain(tables.slices(rows=plan.batch_rows), [None])):
             assert rows is not None
+            if not start:
+                check_first_rows(plan, rows)
             fed = feed(plan, rows, start, not rejected)
             alone = whole and not start and following is None
             start, rejected = start + len(rows), rejected + fed.rejected

@@ -70,7 +70,12 @@ def prepare(
     shared = _shared(tables, options, notes)
     labelled = options.label is not None or tables.has("label")
     label = tables.columns(options.label or "label", from_truth=True) if labelled else ()
-    models = _models(tables, options, predictions)
+    if len(label) > 1 and options.task not in ("text", "ranking"):
+        raise InputError(
+            f"A {options.task} label is one column, not {listed(label)}. If there is one for "
+            "each class, make one that names the class."
+        )
+    models = _models(tables, options, predictions, label)
     amounts = _payoff(tables, options, settings)
     _thresholds(options, list(models), settings)
     known = kind.settings_type.__struct_encode_fields__
@@ -185,14 +190,19 @@ def _shared(tables: Tables, options: Options, notes: list[str]) -> dict[str, Nam
     return {role: (tables.column(name),) if name else () for role, name in given.items()}
 
 
-def _models(tables: Tables, options: Options, given: list[Any]) -> dict[str, dict[str, Names]]:
+def _models(
+    tables: Tables, options: Options, given: list[Any], label: Names
+) -> dict[str, dict[str, Names]]:
     """Scores and predictions pair up if they are equally many; otherwise each is a model."""
     scores = several(options.score)
     if options.task == "multiclass" and _one_vector(tables, scores):
         scores = [scores]
     if not scores and not given:
-        scores, given = ([name] if tables.has(name) else [] for name in ("score", "prediction"))
-    left, right = ([tables.columns(each) for each in side] for side in (scores, given))
+        # The truth may be called `score` or `prediction`, and is then no model's output.
+        taken = () if tables.second else label
+        usual = map(tables.main.find, ("score", "prediction"))
+        scores, given = ([name] if name and name not in taken else [] for name in usual)
+    left, right = ([tables.outputs(each, label) for each in side] for side in (scores, given))
     if len(left) == len(right):
         both = list(zip(left, right, strict=True)) or [((), ())]
     else:

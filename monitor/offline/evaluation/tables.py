@@ -1,7 +1,7 @@
 """The columns of one table, or of two that are joined by id, as typed arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -78,6 +78,11 @@ class Slice:
     def __len__(self) -> int:
         return len(self.batch)
 
+    def head(self, count: int) -> "Slice":
+        batch = self.batch
+        batch = replace(batch, frame=batch.frame.head(count), records=batch.records.head(count))
+        return Slice(batch, self.truth, self.matches[:count])
+
     def read(self, names: Names, reader: Reader, role: str = "") -> Array:
         """The column of the field `role`. With no names, it is absent in every row."""
         if not names:
@@ -140,6 +145,13 @@ class Tables:
         names = tuple(self.column(str(name), from_truth) for name in spec)
         if len(set(map(type, names))) > 1:
             raise InputError(f"{listed(names)} are read together, so they must be in one table")
+        return names
+
+    def outputs(self, spec: str | Sequence[str], label: Names) -> Names:
+        """As `columns`, for a model's, which the second table's labels must not stand in for."""
+        names = self.columns(spec)
+        for name in (name for name in names if isinstance(name, _Joined) and name in label):
+            self.main.column(name)
         return names
 
     def unused(self) -> list[str]:
