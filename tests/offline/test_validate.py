@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from scipy import stats
 from sklearn import model_selection as sk
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -166,3 +166,29 @@ def test_amounts_with_a_unit_are_said_to_be_categories(tmp_path):
     (tmp_path / "rows.csv").write_text("label,amount,plan\n" + "".join(lines))
     (note,) = monitor.validate(tmp_path / "rows.csv", LogisticRegression()).notes
     assert note.startswith("'amount' is read as 60 categories, such as '$0.50'")
+
+
+@pytest.mark.parametrize("kind", ["words", "numbers", "polars"])
+def test_a_pipeline_can_choose_columns_by_their_types(kind):
+    code = np.arange(90) % 3
+    group = code if kind == "numbers" else np.array(["a", "b", "c"])[code]
+    rows = pd.DataFrame({"group": pd.Categorical(group), "x": 0.5, "label": code == 1})
+    encoded = (OneHotEncoder(), make_column_selector(dtype_include="category"))
+    model = make_pipeline(
+        make_column_transformer(encoded, ("passthrough", ["x"])), LogisticRegression()
+    )
+    result = monitor.validate(pl.from_pandas(rows) if kind == "polars" else rows, model)
+    assert result.metrics["accuracy"] == 1
+
+
+def test_numbered_categories_are_no_quantity():
+    code = np.arange(90) % 3
+    rows = pd.DataFrame({"group": pd.Categorical(code), "label": code == 1})
+    assert monitor.validate(rows, LogisticRegression()).metrics["accuracy"] == 1
+
+
+@pytest.mark.parametrize(("labels", "positive"), [([0, 1], 0), (["bad", "good"], "bad")])
+def test_class_weights_go_to_the_labels_that_they_name(labels, positive):
+    rows = {"x": [0.0] * 40, "label": labels * 20}
+    model = LogisticRegression(class_weight={labels[0]: 9, labels[1]: 1})
+    assert monitor.validate(rows, model, positive=positive).metrics["recall"] == 1

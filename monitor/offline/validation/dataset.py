@@ -1,7 +1,10 @@
 """A table as features and labels that an estimator can take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ import polars as pl
 from monitor.errors import InputError, shown
 from monitor.events.cells import ABSENT, ABSENT_AMONG_NUMBERS
 from monitor.events.files import Batch, Source, is_key, open_source
+from monitor.events.formats.frames import Pandas
 from monitor.metrics import multiclass
 from monitor.metrics.binary import class_of
 from monitor.metrics.contract import Task
@@ -19,7 +23,7 @@ from monitor.offline.evaluation import classes, payoffs
 from monitor.offline.evaluation.options import finite, several
 from monitor.offline.evaluation.tables import Tables
 from monitor.offline.validation.options import Options
-from monitor.summary.arrays import Array, Ints
+from monitor.summary.arrays import Array, Ints, Mask
 
 TASKS = ("binary", "multiclass", "regression")
 _AMONG_NUMBERS = [*ABSENT, *ABSENT_AMONG_NUMBERS, "nan", "true", "false"]
@@ -32,8 +36,12 @@ class Dataset:
     task: Task[Any]
     #: Floats with NaN for absent, and text.
     features: pl.DataFrame
+    #: The same in the table's own types, which a pipeline may choose its columns by.
+    as_given: Callable[[Sequence[str]], Any]
     #: Class codes, or numbers.
     labels: Array
+    #: Each label's code, by `class_of` it.
+    codes: Mapping[str | None, int]
     units: Ints | None
     times: Ints | None
     #: The real names of each source's columns.
@@ -84,12 +92,42 @@ def load(data: Any, options: Options, settings: Mapping[str, Any], regressor: bo
         task_name,
         task,
         table,
+        partial(_as_given, batch, table, known),
         labels[known].astype(np.float64 if task_name == "regression" else np.int64),
+        {} if task_name == "regression" else _codes(batch.column(label), labels),
         None if units is None else units[known],
         None if times is None else times[known],
         sources,
         notes,
     )
+
+
+def _codes(cells: pl.Series, labels: Array) -> dict[str | None, int]:
+    codes, rows = np.unique(labels, return_index=True)
+    pairs = zip(codes.tolist(), rows.tolist(), strict=True)
+    return {class_of(str(cells[row])): int(code) for code, row in pairs if code >= 0}
+
+
+def _as_given(batch: Batch, read: pl.DataFrame, known: Mask, names: Sequence[str]) -> Any:
+    """A pandas frame where there is pandas. A text file's columns have the types they read as."""
+    part = batch.source.parts[0]
+    if isinstance(part, Pandas):
+        frame = part.frame.iloc[known, [part.names.index(name) for name in names]]
+        return frame.set_axis(names, axis=1).reset_index(drop=True)
+    columns = {
+        name: batch.frame[name].filter(known) if _keeps_type(batch.column(name)) else read[name]
+        for name in names
+    }
+    if not find_spec("pandas"):
+        return pl.DataFrame(columns)
+    frame = import_module("pandas").DataFrame({n: each.to_numpy() for n, each in columns.items()})
+    coded = [n for n, each in columns.items() if each.dtype in (pl.Categorical, pl.Enum)]
+    return frame.astype(dict.fromkeys(coded, "category"))
+
+
+def _keeps_type(column: pl.Series) -> bool:
+    whole = (column.dtype.is_integer() or column.dtype == pl.Boolean) and not column.has_nulls()
+    return whole or column.dtype in (pl.Categorical, pl.Enum, pl.Datetime, pl.Date)
 
 
 def _names(source: Source, spec: Any) -> list[str]:

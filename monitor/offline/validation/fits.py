@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import joblib
@@ -17,6 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from monitor.errors import InputError, shown
+from monitor.metrics.binary import class_of
 from monitor.metrics.contract import Task
 from monitor.offline.cluster import connected
 from monitor.offline.evaluation.options import several
@@ -91,15 +91,16 @@ def _called(maker: Any, arguments: Mapping[str, Any], given: object) -> Any:
         raise InputError(f"{shown(given)} cannot be made: {error}") from None
 
 
-def trial(name: str, estimator: Any, features: pl.DataFrame, by_threshold: bool) -> Trial:
+def trial(
+    name: str, estimator: Any, data: Dataset, names: Sequence[str], by_threshold: bool
+) -> Trial:
     """A pipeline gets a frame with the columns' names; for any other, text is one-hot encoded."""
-    texts = [i for i, dtype in enumerate(features.dtypes) if dtype == pl.String]
+    estimator = _recoded(estimator, data.codes)
     inner = getattr(estimator, "estimator", estimator)
     if isinstance(estimator, Pipeline) or isinstance(inner, Pipeline):
-        columns = {column.name: column.to_numpy() for column in features}
-        frame = import_module("pandas").DataFrame(columns) if find_spec("pandas") else features
-        return Trial(name, estimator, frame, by_threshold)
-    if texts:
+        return Trial(name, estimator, data.as_given(names), by_threshold)
+    features = pl.DataFrame([data.features[each] for each in names])
+    if texts := [i for i, dtype in enumerate(features.dtypes) if dtype == pl.String]:
         encoder = OneHotEncoder(
             handle_unknown="infrequent_if_exist",
             max_categories=_MOST_CATEGORIES,
@@ -109,6 +110,18 @@ def trial(name: str, estimator: Any, features: pl.DataFrame, by_threshold: bool)
         estimator = make_pipeline(columns, estimator)
         features = features.with_columns(pl.nth(texts).rank("dense").fill_null(0).cast(pl.Float64))
     return Trial(name, estimator, features.to_numpy(order="c"), by_threshold)
+
+
+def _recoded(estimator: Any, codes: Mapping[str | None, int]) -> Any:
+    """Estimators are trained on codes, so a `class_weight` that names labels must name those."""
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    changes = {
+        key: {codes[class_of(str(label))]: weight for label, weight in weights.items()}
+        for key, weights in settings.items()
+        if key.endswith("class_weight") and isinstance(weights, dict)
+        if all(class_of(str(label)) in codes for label in weights)
+    }
+    return clone(estimator).set_params(**changes) if changes else estimator
 
 
 def run(

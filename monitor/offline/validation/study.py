@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 from msgspec.structs import asdict
 from rich.console import Console
 from rich.progress import track
@@ -125,12 +124,12 @@ def _fitted(
     nothing = np.zeros((len(data.labels), 1))
     trials: dict[Hashable, tuple[fits.Trial, Sequence[Split]]] = {}
     for name, model in models.items():
-        trial = fits.trial(name, model, data.features, cut)
+        trial = fits.trial(name, model, data, data.features.columns, cut)
         trials.update({(name, size): (trial, each) for size, each in plans.items()})
     for subset in dict.fromkeys(each for three in subsets.values() for each in three):
-        columns = [column for column in data.features if column.name in subset]
+        columns = [column for column in data.features.columns if column in subset]
         if columns:
-            trial = fits.trial(first, estimator, pl.DataFrame(columns), cut)
+            trial = fits.trial(first, estimator, data, columns, cut)
         else:
             trial = fits.Trial(first, next(iter(dummies.values())), nothing, cut)
         trials[subset] = trial, main
