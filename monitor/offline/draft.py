@@ -15,7 +15,7 @@ import yaml
 
 from monitor.config.load import parse
 from monitor.errors import InputError
-from monitor.events.files import Batch, is_key, listed, open_source
+from monitor.events.files import Batch, is_key, listed, open_source, words_of
 from monitor.metrics.binary import class_of
 from monitor.metrics.fields import identifiers, is_blank, name_of, optional_numbers
 from monitor.times import DAY
@@ -23,6 +23,8 @@ from monitor.times import DAY
 _SAMPLE_ROWS = 20_000
 _MOST_FEATURES = 200
 _MOST_CLASSES = 100
+#: Fewer labels may all be positive by chance.
+_TELLING = 20
 #: What people call each field, most telling first.
 _NAMES = {
     "id": "id prediction_id request_id req_id inference_id transaction_id row_id uuid trace_id",
@@ -35,8 +37,16 @@ _NAMES = {
     "predicted_value output forecast yhat",
     "label": "label y_true target actual truth ground_truth outcome y true_label obs observed",
     "latency": "latency latency_s latency_seconds",
+    "weight": "sample_weight sampling_weight",
     "event_id": "event_id",
     "model": "model",
+}
+#: Where no name is a usual one: what tells a field in a longer name, such as `actual_minutes`.
+_WORDS = {
+    "time": r"_(at|on|ts|timestamp|datetime|date|time)$",
+    "score": r"(^|_)(probability|proba|prob|propensity)(_|$)",
+    "prediction": r"(^|_)(predict(ed|ions?)|preds?|forecast|recommend[a-z]*|ranked|items)(_|$)",
+    "label": r"(^|_)(actual|true|truth|label|target|observed|clicked)(_|$)",
 }
 Sample = Mapping[str, Batch]
 
@@ -53,6 +63,7 @@ def draft(
     batches = [_head(data) for data in (sample, outcomes) if data is not None]
     columns = {name: batch for batch in reversed(batches) for name in batch.frame.columns}
     found = [_roles(batch) for batch in batches]
+    _guess_more(batches, found)
     if label is not None:
         found[-1]["label"] = batches[-1].source.column(label)
     roles = {role: name for each in reversed(found) for role, name in each.items()}
@@ -63,8 +74,16 @@ def draft(
             f"call one so. Its columns are {has}."
         )
     values = {role: _given(columns[name], name) for role, name in roles.items()}
-    if "model" in roles and model == "model":
-        model = str(Counter(map(str, values["model"])).most_common(1)[0][0])
+    values |= {r: _given(batches[0], found[0][r]) for r in ("score", "prediction") if r in found[0]}
+    owners = Counter(map(str, values.get("model", ())))
+    if owners and model not in owners:
+        # The rows of every other name would be passed over as another model's.
+        if "variant" not in roles and "model" in found[0] and (len(owners) > 1 or model != "model"):
+            roles["variant"] = found[0]["variant"] = found[0]["model"]
+            for each in (roles, *found):
+                each.pop("model", None)
+        elif model == "model":
+            model = owners.most_common(1)[0][0]
     task = task or _task(values, roles, columns)
     lines = [f"task: {_quoted(task)}", *_class_settings(task, values)]
     wait = max(7, ceil(1.1 * _longest_delay(batches, found) / DAY))
@@ -72,7 +91,7 @@ def draft(
         "outcomes:",
         f"  wait: {wait}d  # A guess: how long after a prediction its outcome can come.",
     ]
-    lines += ["  # missing: 0  # The label to give when none comes, as with clicks."]
+    lines += _missing(task, values.get("label", ()))
     spellings = {role: list(dict.fromkeys(f[role] for f in found if role in f)) for role in roles}
     renamed = {role: names for role, names in spellings.items() if names != [role]}
     lines += ["fields:  # Guessed from the names."] * bool(renamed)
@@ -133,8 +152,7 @@ def _roles(batch: Batch) -> dict[str, str]:
     keys: dict[str, str] = {}
     for name in sorted(batch.frame.columns, key=lambda name: name.count(".")):
         if not name.startswith("features.") and _given(batch, name):
-            words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s.-]+", "_", name.strip()).lower()
-            keys.setdefault(words, name)
+            keys.setdefault(words_of(name).replace(".", "_"), name)
             keys.setdefault(name.rpartition(".")[2].lower(), name)
     roles: dict[str, str] = {}
     for role, usual in _NAMES.items():
@@ -143,6 +161,32 @@ def _roles(batch: Batch) -> dict[str, str]:
                 roles[role] = keys[key]
                 break
     return roles
+
+
+def _guess_more(batches: Sequence[Batch], found: Sequence[dict[str, str]]) -> None:
+    """Add the roles that no usual name has filled, by a word of a name or by what is left."""
+
+    def spare(i: int, pattern: str = "") -> list[str]:
+        names = (name for name in batches[i].frame.columns if name not in found[i].values())
+        names = (name for name in names if not name.startswith("features."))
+        return [n for n in names if re.search(pattern, words_of(n)) and _given(batches[i], n)]
+
+    if len(batches) > 1 and not any("id" in each for each in found):
+        both = [name for name in spare(0, "_id$") if name in spare(1)]
+        if len(both) == 1:
+            found[0]["id"] = found[1]["id"] = both[0]
+    for i, (batch, roles) in enumerate(zip(batches, found, strict=True)):
+        # A `delivery_time` of 30 is a quantity.
+        dated = [n for n in spare(i, _WORDS["time"]) if not _numeric(batch, n)]
+        if dated := [name for name in dated if not batch.time_reading(name).problems]:
+            roles.setdefault("time", dated[0])
+    for role in ("score", "prediction"):
+        if not {"score", "prediction"} & set(found[0]) and (names := spare(0, _WORDS[role])):
+            found[0][role] = names[0]
+    if not any("label" in each for each in found):
+        left = [name for name in spare(-1) if not is_key(name)] if len(batches) > 1 else []
+        if names := spare(-1, _WORDS["label"]) or left * (len(left) == 1):
+            found[-1]["label"] = names[0]
 
 
 def _numeric(batch: Batch, name: str) -> bool:
@@ -154,8 +198,8 @@ def _numeric(batch: Batch, name: str) -> bool:
 
 def _task(values: Mapping[str, Sequence[Any]], roles: Mapping[str, str], columns: Sample) -> str:
     score, predicted = (next(iter(values.get(role, ())), None) for role in ("score", "prediction"))
-    if isinstance(predicted, list):
-        boxes = any(isinstance(each, dict) for row in values["prediction"] for each in row or ())
+    if isinstance(predicted, list) or re.fullmatch(r"\[.*\]", str(predicted), re.DOTALL):
+        boxes = any("{" in str(row) for row in values["prediction"])
         return "detection" if boxes else "ranking"
     if isinstance(score, list | dict) or str(score).startswith(("[", "{")):
         return "multiclass"
@@ -191,6 +235,13 @@ def _class_settings(task: str, values: Mapping[str, Sequence[Any]]) -> Iterator[
             yield f"classes: {json.dumps(sorted(counts))}  # A guess: the order of the scores."
         elif len(counts) > _MOST_CLASSES // 2:
             yield f"max_classes: {min(2 * len(counts), 100_000)}"
+
+
+def _missing(task: str, labels: Sequence[Any]) -> Iterator[str]:
+    if task == "binary" and len(labels) >= _TELLING and set(map(class_of, labels)) == {"1"}:
+        yield "  missing: 0  # A guess, as every label is positive: silence is a negative."
+    elif nothing := {"binary": "0", "ranking": "[]"}.get(task):
+        yield f"  # missing: {nothing}  # The label to give when none comes, as with clicks."
 
 
 def _features(batch: Batch, used: set[str]) -> Iterator[tuple[str, str]]:

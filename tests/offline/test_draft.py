@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import yaml
 
 from monitor.cli.main import main
 from monitor.config.load import load
@@ -73,3 +74,42 @@ def test_the_wait_covers_the_delays_in_the_sample():
     made = {"id": [1, 2], "time": ["2026-01-01", "2026-01-02"], "score": [0.2, 0.9]}
     came = {"id": [2], "time": ["2026-03-03"], "label": [1]}
     assert "wait: 66d" in draft(made, came)
+
+
+def drafted(made, came):
+    return yaml.safe_load(draft(made, came, model="m"))["models"]["m"]
+
+
+def test_long_names_and_a_column_of_versions_called_model():
+    made = {
+        "order_id": [1, 1],
+        "sent_at": ["2026-01-01"] * 2,
+        "model": ["prod", "shadow"],
+        "predicted_minutes": [30.5, 28.1],
+    }
+    came = {"order_id": [1], "wait_time": [3], "seen_at": ["2026-01-02"], "actual_minutes": [29]}
+    model = drafted(made, came)
+    assert (model["task"], model["fields"]) == (
+        "regression",
+        {
+            "id": "order_id",
+            "time": ["sent_at", "seen_at"],
+            "variant": "model",
+            "prediction": "predicted_minutes",
+            "label": "actual_minutes",
+        },
+    )
+
+
+def test_outcomes_that_are_all_positive_make_silence_a_negative():
+    made = {"id": list(range(90)), "credit_score": [700] * 90, "fraud_probability": [0.2] * 90}
+    model = drafted(made, {"id": list(range(30)), "is_fraud": [True] * 30})
+    assert model["fields"] == {"score": "fraud_probability", "label": "is_fraud"}
+    assert model["outcomes"]["missing"] == 0
+
+
+def test_lists_in_a_csv_are_a_ranking(tmp_path):
+    (tmp_path / "shown.csv").write_text('id,items\n1,"[4, 5]"\n')
+    text = draft(tmp_path / "shown.csv")
+    assert "task: ranking" in text
+    assert "# missing: []" in text
