@@ -83,6 +83,10 @@ def compare(
     test = totals.per_unit(columns, test) if per_unit else test
     better = "lower" if lower_is_better else "higher"
     checks = [Check(value_gauge(name, better), tolerance) for name in metrics]
+    notes = [f"{mixed:,} units are in more than one arm"] * bool(mixed)
+    if empty := 0 if per_unit else totals.without_value(test):
+        # Revenue that is empty for those who bought nothing would be a mean over buyers.
+        notes.append(f"{empty:,} rows have no {metrics[0]}, and are left out, not counted as 0")
     candidates = {}
     for arm, name in enumerate(names[1:], 1):
         pair, level = (codes[0], codes[arm]), alpha / (len(names) - 1)
@@ -90,9 +94,9 @@ def compare(
         result = _candidate(names[0], name, checks, measured)
         if fault:
             result = replace(result, verdict="invalid", reason=fault)
-        elif mixed:
-            note = f"; {mixed:,} units are in more than one arm."
-            result = replace(result, reason=result.reason.removesuffix(".") + note)
+        elif notes:
+            reason = "; ".join([result.reason.removesuffix("."), *notes])
+            result = replace(result, reason=f"{reason}.")
         candidates[name] = result
     verdict, giver = judge.overall(list(candidates.values()))
     arms = {

@@ -196,3 +196,11 @@ def test_rounding_is_no_variance(more):
         rows | {"before": [0.3] * 1998}, variant="arm", baseline="a", metric="y", **more
     )
     assert "no variance" in result.reason and result.candidates["b"].metrics["y"].p_value is None
+
+
+@pytest.mark.parametrize("unit", [None, "user"])
+def test_rows_without_a_value_are_said_to_be_left_out(unit):
+    rows = {"arm": ["a", "b"] * 300, "user": list(range(600)), "y": [None, 1.5, 4.0] * 200}
+    assert "200 rows have no y" in monitor.compare(rows, **ARMS, metric="y", unit=unit).reason
+    summed = monitor.compare(rows, **ARMS, metric="y", unit="user", per_unit=True)
+    assert "left out" not in summed.reason

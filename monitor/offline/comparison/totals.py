@@ -102,6 +102,12 @@ def per_unit(columns: Columns, totals: Totals) -> Totals:
     return _added(columns, [totals._replace(named=nobody), summed])
 
 
+def without_value(totals: Totals) -> int:
+    """How many rows have an arm, but no number for the first metric."""
+    loose = sum(each[0].total[ROWS] for each in totals.loose.values())
+    return totals.rows.total() - int(loose + totals.named.amounts[0, ROWS].sum())
+
+
 def earliest(group: Ints, first: Ints, groups: int) -> Ints:
     """For each group, the entry whose `first` is least."""
     least = np.full(groups, np.iinfo(np.int64).max)
