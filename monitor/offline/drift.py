@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, get_args
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from monitor.config.load import convert
@@ -24,6 +23,7 @@ from monitor.events.files import Batch, Source, listed, open_source
 from monitor.events.schema import units_of
 from monitor.metrics import fields
 from monitor.offline.drift_totals import Current, current_of
+from monitor.offline.evaluation.results import Result
 from monitor.offline.heap import in_bulk
 from monitor.summary.rows import Rows
 
@@ -31,7 +31,7 @@ _MOST_NEW = 5
 _CELLS_AT_ONCE = 2**22
 
 
-class Drift(Struct, frozen=True):
+class Drift(Result, frozen=True):
     drift: dict[str, ColumnDrift]
     #: Of the numeric columns together.
     joint_drift: ColumnDrift | None

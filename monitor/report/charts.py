@@ -77,7 +77,7 @@ def _graph(kind: Any, colours: Sequence[str], height: int = 300, **options: Any)
         colors=tuple(colours),
     )
     shared = {"js": [], "show_legend": False, "margin": 10, "margin_right": 24, "spacing": 8}
-    return kind(style=style, width=440, height=height, truncate_label=26, **shared, **options)
+    return kind(style=style, width=440, height=height, truncate_label=26, **shared | options)
 
 
 def _finite(value: float | None) -> float | None:
@@ -128,6 +128,8 @@ def _lines(chart: Lines) -> Any:
         xrange=_ends(across),
         range=_ends(up),
         allow_interruptions=True,
+        # Half of the last label stands beyond the axis.
+        margin_right=max(24, 5 * len(across[-1]["label"])),
     )
     for series, points in zip(chart.series, drawn, strict=True):
         dashed = series.style in ("dashed", "guide")

@@ -281,3 +281,9 @@ def test_a_table_in_batches_gives_what_it_gives_whole(rng, monkeypatch, held):
 def test_a_new_category_that_only_looks_like_an_old_one_is_spelt_out():
     result = monitor.drift({"city": ["K\xf6ln", "a"] * 200}, {"city": ["Ko\u0308ln", "a"] * 200})
     assert "Ko\\u0308ln" in monitor.to_html(result)
+
+
+def test_the_result_as_a_dict_is_plain_json():
+    rows = {"x": np.arange(400.0), "plan": ["a", "b"] * 200}
+    found = monitor.drift(rows, rows | {"plan": ["c"] * 400}).to_dict()
+    assert json.loads(json.dumps(found))["drift"]["plan"]["drifted"] is True

@@ -5,6 +5,10 @@ import argparse
 from monitor.cli import output
 
 
+def share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -13,28 +17,28 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help="the difference to find: 0.01, or 5%% of the baseline's value",
     )
-    add("--rate", type=float, metavar="SHARE", help="the baseline's conversion rate or accuracy")
+    add("--rate", type=share, metavar="SHARE", help="the baseline's conversion rate or accuracy")
     add(
         "--sd", type=float, metavar="X", help="for any other metric: its standard deviation by unit"
     )
     add("--mean", type=float, metavar="X", help="with --sd: the baseline's value")
     add(
         "--share",
-        type=float,
+        type=share,
         metavar="SHARE",
         help="of the traffic that each candidate gets (equal)",
     )
     add("--candidates", type=int, default=1, metavar="K")
     add(
         "--disagreement",
-        type=float,
+        type=share,
         metavar="SHARE",
         help="shadow mode: of requests that only one model gets right",
     )
     add("--per-day", type=float, metavar="N", help="new units a day, in all arms together")
     add("--wait", default="0", metavar="DURATION", help="the model's `outcomes.wait`")
-    add("--alpha", type=float, default=0.05, help="the chance of a wrong verdict (0.05)")
-    add("--power", type=float, default=0.8, help="the chance of finding the effect (0.8)")
+    add("--alpha", type=share, default=0.05, help="the chance of a wrong verdict (0.05)")
+    add("--power", type=share, default=0.8, help="the chance of finding the effect (0.8)")
     output.arguments(parser)
 
 
