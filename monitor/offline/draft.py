@@ -240,6 +240,7 @@ def _class_settings(task: str, values: Mapping[str, Sequence[Any]]) -> Iterator[
 def _missing(task: str, labels: Sequence[Any]) -> Iterator[str]:
     if task == "binary" and len(labels) >= _TELLING and set(map(class_of, labels)) == {"1"}:
         yield "  missing: 0  # A guess, as every label is positive: silence is a negative."
+        yield "  # censored: {action: blocked}  # Needed if the model's action prevents an outcome."
     elif nothing := {"binary": "0", "ranking": "[]"}.get(task):
         yield f"  # missing: {nothing}  # The label to give when none comes, as with clicks."
 
