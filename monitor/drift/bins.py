@@ -4,7 +4,7 @@ Values are counted in fine *slots*, from which the distances are read. The tests
 *bins*, each of which gathers some slots.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -85,15 +85,16 @@ def numeric(values: Floats, owners: Ints | None, ordered: Floats | None = None) 
     if len(numbers) >= 1000 and len(common) and np.isin(inner, lone_marks).sum() < 2:
         # Nearly always zero, say: the other values would share one bin, and move in it unseen.
         inner = np.append(inner, lone_marks[:: len(lone_marks) // 4 + 1])
-    edges = np.unique(np.concatenate([marks[:-1], _above(common), _above(marks[-1:])]))
-    cuts = np.unique(np.concatenate([inner, _above(inner[np.isin(inner, common)])]))
+    below, above = _margins(numbers)
+    edges = np.unique(np.concatenate([below(marks[:-1]), above(common), above(marks[-1:])]))
+    cuts = np.unique(np.concatenate([below(inner), above(inner[np.isin(inner, common)])]))
     # A common largest value must not share its bin with the values below it.
     cuts = cuts[(cuts > numbers[0]) & (cuts <= numbers[-1])]
     if numbers[0] == numbers[-1]:
         cuts = edges
     ends = (np.flatnonzero(values == end) for end in {numbers[0], numbers[-1]})
     lone = sum(len(r) for r in ends if len(r) == 1 or (owners is not None and _one(owners[r])))
-    return _numeric(edges, cuts, np.unique(marks[10:100:10]), lone / len(values))
+    return _numeric(edges, cuts, np.unique(below(marks[10:100:10])), lone / len(values))
 
 
 def categorical(values: Floats, owners: Ints | None, names: Mapping[int, str]) -> Binning:
@@ -133,7 +134,9 @@ def categorical(values: Floats, owners: Ints | None, names: Mapping[int, str]) -
         labels = [f"(rare, group {i + 1})" for i in range(_GROUPS)]
         labels += [shown_value(code, names) for code in codes[head].tolist()]
     slots[-2:] = INVALID, MISSING
-    edges = np.append(np.column_stack([codes, _above(codes)]).ravel(), [LIST, np.nan])
+    below, above = _margins(numbers_in(codes))
+    edges = np.maximum.accumulate(np.column_stack([below(codes), above(codes)]).ravel())
+    edges = np.append(edges, [LIST, np.nan])
     return Binning(
         False, edges, slots.astype(np.uint8), bins, classes, outside, labels, lone, spare
     )
@@ -162,8 +165,17 @@ def _numeric(edges: Floats, cuts: Floats, deciles: Floats, lone: float) -> Binni
     )
 
 
-def _above(values: Floats) -> Floats:
-    return np.nextafter(values, np.inf)
+def _margins(ordered: Floats) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+    """Where the values that count as one of a column's begin, and just past where they end.
+
+    A price of 19.99 may have 32 bits in the reference and 64 in the traffic, or the reverse.
+    """
+    most = 1e-3 * (ordered[-1] - ordered[0] or np.inf) if len(ordered) else 0.0
+
+    def slack(values: Floats) -> Floats:
+        return np.where(values % 1, np.minimum(np.abs(values) * 2.0**-23, most), 0.0)
+
+    return lambda v: v - slack(v), lambda v: np.nextafter(v + slack(v), np.inf)
 
 
 def _one(owners: Ints) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.config.model import ModelConfig, listed
+from monitor.config.model import COMMON_FIELDS, ModelConfig, listed
 from monitor.drift import calibration
 from monitor.drift.estimates import Baseline, Estimates
 from monitor.drift.expectation import Scale
@@ -22,7 +22,7 @@ from monitor.engine.watch.reference import EVERY, Reference
 from monitor.errors import InputError, shown
 from monitor.events.files import Batch, Source, open_source
 from monitor.events.files import listed as in_words
-from monitor.events.paths import MOST_FEATURES, features_path, foreign
+from monitor.events.paths import MOST_FEATURES, features_path, foreign, is_displaced
 from monitor.metrics import fields
 from monitor.metrics.contract import Task
 from monitor.summary.rows import Rows, present
@@ -104,8 +104,8 @@ def _column(source: Source, config: ModelConfig, name: str) -> str | None:
 
 
 def _roles(source: Source, config: ModelConfig, task: Task[Any]) -> dict[str, str]:
-    names = ["id", "time", "variant", "unit", "latency", "weight", "event_id", "model"]
-    names += [*task.fields, *config.values, *config.outcomes.censored]
+    names = [name for name in (*COMMON_FIELDS, *task.fields) if not is_displaced(config, name)]
+    names += [*config.values, *config.outcomes.censored]
     found = {name: _column(source, config, name) for name in names}
     # `features.weight` is somebody's weight, and no sampling weight.
     inside = ".".join(features_path(config)) + "."
