@@ -148,8 +148,7 @@ class Judge:
             lengths = np.minimum(sizes + self._day, ages[0] + 1) * period
             end = (numbers[-1] + 1) * period
             unsure = near_weekend(end, lengths)[:, None] & modest[..., 0]
-            if before := before_weekend(profile, weeks, end):
-                unsure &= ~before.failed(alpha, floor)[..., 0]
+            unsure &= ~before_weekend(profile, weeks, end, floor)
         judged.provisional[early[:, None] & unsure] = True
 
     def _within_swing(self, judged: Judgement) -> Mask:

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.drift import rule
 from monitor.drift.counts import Counts
 from monitor.drift.profile import Profile
-from monitor.drift.rule import Side, Tests
+from monitor.drift.rule import Side
 from monitor.summary.arrays import Floats, Ints, Mask, ratio
 from monitor.times import DAY, HOUR
 
@@ -68,27 +68,24 @@ def recurring(
     apart = rule.compare(days, usual, scores)
     was_there = apart.failed(_LENIENT, floor / 2)[:2].any(0)
     was_there = was_there | rule.compare(then, expected, scores).failed(_LENIENT, floor / 2)
-    at_most = _at_most(days, apart, floor)[2:]
+    at_most = np.where(apart.sizes() < floor, apart.sizes() + _doubt(days), np.inf)[2:]
 
     # A cycle repeats as a whole. So neither the change nor its absence may be new since the
     # week before that, where it was seen.
-    earlier = by_day.side(newest[2:] + week, lengths[2:])
-    least = rule.compare(earlier, usual, scores).sizes() - _doubt(earlier)
-    at_most[(least >= floor) & weeks.cover(newest[2:] + week + lengths[2:])] = np.inf
+    at_most[_clearly_apart(profile, by_day, newest[2:] + week, lengths[2:], floor)] = np.inf
     first = weeks.side(np.full(len(sizes), 2 * week), sizes)
-    size = rule.compare(current, expected, scores).sizes()
-    new = _at_most(first, rule.compare(first, expected, scores), floor) < size
-    new &= weeks.cover(2 * week + sizes)
-    return np.asarray(alike & was_there & (np.fmin.reduce(at_most) < size) & ~new)
+    new = rule.compare(current, first, scores).failed(alpha, floor / 2)
+    new &= (rule.compare(first, expected, scores).sizes() < floor) & weeks.cover(2 * week + sizes)
+    gone = np.fmin.reduce(at_most) < rule.compare(current, expected, scores).sizes()
+    return np.asarray(alike & was_there & gone & ~new)
 
 
-def before_weekend(profile: Profile, weeks: Weeks, end: int) -> Tests | None:
-    """The last whole day before the latest weekend against the reference, if it was seen."""
+def before_weekend(profile: Profile, weeks: Weeks, end: int, floor: float) -> Mask:
+    """By column: whether the distribution had changed on the last day before the latest weekend."""
     newest = np.array([-(-((end - 1 - _WEEKEND) % WEEK + 1) * weeks.per_day // DAY)])
-    if not weeks.cover(newest + weeks.per_day).all():
-        return None
-    day = weeks.side(newest, np.array([weeks.per_day]))
-    return rule.compare(day, _usual(profile), profile.scores)
+    return np.asarray(
+        _clearly_apart(profile, weeks, newest, np.array([weeks.per_day]), floor)[0, :, 0]
+    )
 
 
 def near_weekend(end: int, lengths: Ints) -> Mask:
@@ -100,10 +97,14 @@ def _usual(profile: Profile) -> Side:
     return profile.expected(Counts(profile.totals[-1:]), by_hour=False).side
 
 
-def _at_most(side: Side, tests: Tests, floor: float) -> Floats:
-    """By check, a bound on the effects that are below the floor. The others have none."""
-    effects = tests.sizes()
-    return np.where(effects < floor, effects + _doubt(side), np.inf)
+def _clearly_apart(
+    profile: Profile, weeks: Weeks, newest: Ints, lengths: Ints, floor: float
+) -> Mask:
+    """By span of whole days, column and check: whether it was seen, and beyond the floor."""
+    days, usual = weeks.side(newest, lengths), _usual(profile)
+    doubt = _doubt(days._replace(noise=days.noise + usual.noise))
+    least = rule.compare(days, usual, profile.scores).sizes() - doubt
+    return np.asarray((least >= floor) & weeks.cover(newest + lengths))
 
 
 def _doubt(side: Side) -> Floats:

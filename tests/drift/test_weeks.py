@@ -96,3 +96,8 @@ def test_a_weekend_is_learnt_from_users_who_recur():
     found = history(World(5, 4, weekend=0.3, timed=True, users=3000), [0] * 2 * WEEK)
     levels = [max(map(level, period.values())) for period in found]
     assert any(levels[:WEEK]) and not any(levels[WEEK + 10 :])
+
+
+def test_a_friday_at_the_floor_does_not_make_the_first_weekend_firm():
+    found = history(World(5, 1, weekend=0.5, timed=True), [0.115] * WEEK)
+    assert {level(period["x0"]) for period in found[16:23]} == {PROVISIONAL}
