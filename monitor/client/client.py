@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from monitor.client.outbox import Counts, Outbox, Sink
-from monitor.client.values import plain, text_of
+from monitor.client.values import plain, seconds_of, text_of
 
 DEFAULT_URL = "http://127.0.0.1:9750"
 LARGEST_EVENT = 2**20
@@ -118,6 +118,8 @@ class Client:
                 fields["id"] = id
             if fields.get("time") is None:
                 fields["time"] = time.time()
+            if type(fields.get("latency", 0.0)) is not float:
+                fields["latency"] = seconds_of(fields["latency"])
             # Encoding now, not later, means that the caller may reuse its arrays.
             body = self._encode(fields)
             if len(body) > LARGEST_EVENT:

@@ -8,9 +8,10 @@ def plain(value: Any) -> Any:
     """One step towards JSON, for a value that the encoder does not know."""
     if isinstance(value, float):
         return float(value)
-    if getattr(getattr(value, "dtype", None), "kind", None) == "M" and not hasattr(value, "index"):
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind in ("M", "m") and not hasattr(value, "index"):
         # `tolist` gives bare nanoseconds for the finest times.
-        return value.astype("datetime64[us]").tolist()
+        return value.astype(f"{kind}8[us]").tolist()
     if isinstance(value, Mapping) or hasattr(value, "keys"):
         return _labelled(value)
     if hasattr(value, "tolist"):
@@ -20,10 +21,17 @@ def plain(value: Any) -> Any:
         return None
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    for kind in (str, int):
-        if isinstance(value, kind):
-            return kind(value)
+    for base in (str, int):
+        if isinstance(value, base):
+            return base(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+def seconds_of(span: Any) -> Any:
+    """A span of time of Python, pandas or NumPy as seconds. Anything else stays."""
+    if type(span).__name__ == "timedelta64":
+        span = plain(span)
+    return span.total_seconds() if hasattr(span, "total_seconds") else span
 
 
 def text_of(name: Any) -> str:

@@ -1,4 +1,4 @@
-"""The `time` field: ISO 8601, or epoch seconds or milliseconds."""
+"""The `time` field: ISO 8601, or epoch seconds, milliseconds, microseconds or nanoseconds."""
 
 import re
 from datetime import UTC, datetime
@@ -11,10 +11,13 @@ from monitor.metrics.fields import Reading, Values, coded, is_blank, to_floats
 from monitor.summary.arrays import Floats, Ints
 from monitor.times import EPOCH, NEVER, SECOND
 
-#: As seconds this is the year 5138, and as milliseconds 1973.
-_MILLISECONDS_FROM = 1e11
+#: Where each finer unit begins: in it the year is 1973, and in the one before 5138.
+_FINER_FROM = np.array([1e11, 1e14, 1e17])
+_A_SECOND = np.array([1, 1e3, 1e6, 1e9])
 _EARLIEST, _LATEST = -2e9, 2e11
 _USUAL = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[+-]\d\d:\d\d|)", re.A)
+#: Java and Go put the zone's name after the offset, which says all that is needed.
+_ZONE_NAME = re.compile(r" UTC$|(?:(?<=Z)|(?<=[+-]\d\d:\d\d))\[.*]$|(?<= [+-]\d{4}) .*$")
 _FEW = 16
 
 
@@ -71,8 +74,12 @@ def _all_seconds(values: Values) -> tuple[Floats, dict[int, str]]:
     if isinstance(values, np.ndarray) or set(map(type, values)) <= {int, float}:
         seconds = to_floats(values)[0]
         if np.isfinite(seconds).all():
-            return np.where(seconds >= _MILLISECONDS_FROM, seconds / 1000, seconds), {}
+            return _from_epoch(seconds), {}
     return coded(values, _seconds, np.nan)[:2]
+
+
+def _from_epoch(number: Floats | float) -> Floats:
+    return np.asarray(number / _A_SECOND[_FINER_FROM.searchsorted(number, "right")])
 
 
 def _seconds(value: Any) -> float:
@@ -81,10 +88,10 @@ def _seconds(value: Any) -> float:
     try:
         # Without the dash, `fromisoformat` reads some epoch milliseconds as dates.
         if isinstance(value, str) and value.strip()[4:5] == "-":
-            time = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+            time = datetime.fromisoformat(_ZONE_NAME.sub("", value.strip().upper()))
             return (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH).total_seconds()
         if not isinstance(value, bool) and np.isfinite(number := float(value)):
-            return number / 1000 if number >= _MILLISECONDS_FROM else number
+            return float(_from_epoch(number))
     except (ValueError, TypeError, OverflowError):
         pass
-    raise ValueError(f"is {shown(value)}, not ISO 8601 or epoch seconds or milliseconds")
+    raise ValueError(f"is {shown(value)}, not ISO 8601 or a time since the epoch")

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -99,6 +99,15 @@ def test_values_arrive_as_plain_json(recorder, given, sent):
     with Client("m", url=recorder.url) as client:
         client.log_prediction(1, value=given)
     assert [event["value"] for event in recorder.events] == [sent]
+
+
+@pytest.mark.parametrize(
+    "span", [timedelta(milliseconds=12), pd.Timedelta(12, "ms"), np.timedelta64(12_000_000, "ns")]
+)
+def test_a_latency_may_be_a_span_of_time(recorder, span):
+    with Client("m", url=recorder.url) as client:
+        client.log_prediction(1, latency=span)
+    assert recorder.events[0]["latency"] == 0.012
 
 
 def test_the_caller_may_reuse_its_arrays(recorder):

@@ -19,6 +19,13 @@ SPELLINGS = [
     1798884000000,
     "1798884000",
     "1798884000000",
+    1798884000000000,
+    1798884000000000000,
+    "1798884000000000000",
+    "2027-01-02T17:00+07:00[Asia/Jakarta]",
+    "2027-01-02T10:00:00Z[UTC]",
+    "2027-01-02 10:00:00 UTC",
+    "2027-01-02 17:00:00 +0700 WIB m=+0.01",
 ]
 
 
@@ -45,6 +52,11 @@ def test_a_bad_time_is_named_alone(bad):
     assert list(problems) == [20]
     assert column[21] == NEVER
     assert set(column[:20]) == set(column[22:]) == {TEN}
+
+
+@pytest.mark.parametrize("zone", ["[Asia/Jakarta]", " WIB"])
+def test_a_zone_with_no_offset_is_not_taken_for_utc(zone):
+    assert timestamps(["2027-01-02T17:00:00" + zone]).problems
 
 
 @given(
