@@ -1,5 +1,6 @@
 """Messages to raw columns. Only the fields that are wanted are ever built as objects."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -7,22 +8,26 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
+from monitor.errors import shown
 from monitor.events.batch import Column, Fault, RawEvents, Unreadable, column_of
 from monitor.events.framing import ARROW, MOST_EVENTS, UNREADABLE, beyond_limits, lenient, split
 from monitor.events.merging import merged
 from monitor.events.paths import MOST_FEATURES, Path, Wanted, dig, first_given, foreign, nameable
 from monitor.events.shape import Shape
-from monitor.metrics.fields import Values
+from monitor.metrics.fields import Values, names
 from monitor.summary.arrays import ranges
 
 if TYPE_CHECKING:
     from monitor.events.arrow.decoder import ArrowDecoder
 
+log = logging.getLogger("pantau")
 #: The objects of this many events stay in the processor's cache; more are a third slower each.
 MOUTHFUL = 3000
 #: With more unwanted keys than this, it is quicker to skip whatever is not wanted.
 _MOST_UNWANTED = 16
 _GLANCE = 2**14
+_MOST_NAMED = 20
+_IF_OWN = "If that key holds the version, set `fields: {variant: model}`"
 _UNKNOWN = "Object contains unknown field"
 
 
@@ -43,6 +48,7 @@ class Decoder:
         #: still takes time. None once they are too many to follow.
         self._keys: set[str] | None = set()
         self._arrow: ArrowDecoder | None = None
+        self._named = {model}
         self._build()
 
     def mouthfuls(self, bodies: Sequence[bytes], shared: bool = False) -> Iterator[RawEvents]:
@@ -107,18 +113,28 @@ class Decoder:
             for i in faults:
                 structs[i] = self._shape.blank
             if shared:
+                self._name_others(values["model"])
                 own = np.flatnonzero(~others)
                 structs, texts = ([items[i] for i in own.tolist()] for items in (structs, texts))
                 faults = {int(own.searchsorted(i)): fault for i, fault in faults.items()}
                 message, place = message[own], place[own]
             else:
                 for i in np.flatnonzero(others).tolist():
-                    faults[i] = Fault("invalid", f"`model` is not {self._model!r}")
+                    faults[i] = Fault("invalid", f"`model` is not {self._model!r}. {_IF_OWN}")
                     structs[i] = self._shape.blank
             columns = self._shape.columns(structs)
             values = _picked(columns, self._wanted.values)
         features = _picked(columns, self._features)
         return RawEvents(message, place, values, features, faults, lambda i: bytes(texts[i]))
+
+    def _name_others(self, owners: Column) -> None:
+        """What is passed over is in no count, so only the log can show that it was a mistake."""
+        if len(self._named) <= _MOST_NAMED:
+            new = sorted(set(owners(names).names.values()) - self._named)[:_MOST_NAMED]
+            self._named.update(new)
+            for name in new:
+                said = "%s: events whose `model` is %s are passed over as another model's. %s"
+                log.info(said, self._model, shown(name), _IF_OWN)
 
     def _build(self) -> None:
         groups = (*self._wanted.values.values(), *self._features.values())

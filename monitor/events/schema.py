@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.config.model import ModelConfig, listed
 from monitor.events.batch import Batch, EventKind, Fault, RawEvents, Reason, Rejection
-from monitor.events.paths import Wanted, features_path, paths_of
+from monitor.events.paths import Path, Wanted, features_path, paths_of
 from monitor.events.timestamps import timestamps
 from monitor.metrics import fields
 from monitor.metrics.binary import class_of
@@ -27,6 +28,8 @@ DEFAULT_VARIANT = "default"
 #: How far a sender's clock may run ahead of ours.
 SKEW = 5 * MINUTE
 LONGEST_DEAD_LETTER = 4096
+#: Where a relay names the model, if `fields` reads something else from the key `model`.
+_SPARE_OWNER = "pantau_model"
 
 
 class Arrival(NamedTuple):
@@ -46,6 +49,15 @@ def segment_column(name: str) -> str:
 
 def value_column(name: str) -> str:
     return f"value:{name}"
+
+
+def owner_key(config: ModelConfig) -> str:
+    """The key under which a model's name can be added to an event without hiding a field."""
+    key = listed(config.fields.get("model", "model"))[0]
+    others = (
+        text for name, each in config.fields.items() if name != "model" for text in listed(each)
+    )
+    return _SPARE_OWNER if any(f"{text}.".startswith(f"{key}.") for text in others) else key
 
 
 def units_of(predictions: Rows) -> Ints:
@@ -77,6 +89,10 @@ class Schema:
             "predictions": {**predictions, **either},
             "outcomes": {**either, "event_id": ("event_id", fields.identifiers)},
         }
+        self._roles = {
+            kind: ["model", *(name for column, (name, _) in readers.items() if column == name)]
+            for kind, readers in self._readers.items()
+        }
         self._absent = {
             column: read([None]).column
             for readers in self._readers.values()
@@ -87,15 +103,32 @@ class Schema:
         self, kind: EventKind, features: Sequence[str] = (), discover: bool = False
     ) -> Wanted:
         config = self._config
-        loose = list(config.values)
-        if kind == "predictions":
-            loose += [*config.segments, *config.outcomes.censored]
-        names = ["model", *(name for name, _ in self._readers[kind].values())]
-        values = {**paths_of(config, names, nested=False), **paths_of(config, loose, nested=True)}
+        values = paths_of(config, self._roles[kind], nested=False)
+        values |= self._loose_paths(list(config.values))
+        if owner_key(config) == _SPARE_OWNER:
+            values["model"].insert(0, (_SPARE_OWNER,))
         if kind == "outcomes":
+            # An outcome has no output, so `{prediction: label}` leaves it its label.
+            outputs = {"score", "prediction"}
+            own = {name: keys for name, keys in config.fields.items() if name not in outputs}
+            values |= paths_of(replace(config, fields=own), ["label"], nested=False)
             return Wanted(values)
+        loose = self._loose_paths([*config.segments, *config.outcomes.censored])
+        values |= {self.key_of(name): paths for name, paths in loose.items()}
         inside = features_path(config) if discover else None
-        return Wanted(values, paths_of(config, features, nested=True), inside)
+        return Wanted(values, self._loose_paths(features), inside)
+
+    def key_of(self, name: str) -> str:
+        """Of a segment's or a censoring's raw values, so that one called `weight` weighs no row."""
+        return f"by:{name}" if name in self._roles["predictions"] else name
+
+    def _loose_paths(self, names: Sequence[str]) -> dict[str, list[Path]]:
+        """A name that is a role's too, like a credit `score`, is first sought under `features`."""
+        found = paths_of(self._config, names, nested=True)
+        inside = features_path(self._config)
+        for name in found.keys() & self._roles["predictions"]:
+            found[name].sort(key=lambda path: path[: len(inside)] != inside)
+        return found
 
     def empty(self, kind: EventKind) -> Rows:
         none = np.zeros(0, np.int64)
@@ -121,10 +154,11 @@ class Schema:
         columns: dict[str, Array] = {}
         names = {hash_of(DEFAULT_VARIANT): DEFAULT_VARIANT}
         for column, (name, read) in self._readers[kind].items():
-            if name not in raw.values:
+            key = self.key_of(name) if column == segment_column(name) else name
+            if key not in raw.values:
                 columns[column] = self._absent[column].repeat(len(raw), 0)
                 continue
-            reading = raw.values[name](read)
+            reading = raw.values[key](read)
             columns[column] = reading.column
             names.update(reading.names)
             for i, problem in reading.problems.items():
@@ -156,7 +190,8 @@ class Schema:
             refuse(bare, "invalid", lambda _: "it has no `label` and none of `values`")
         refuse(time > arrival.wall + SKEW, "future", lambda i: f"{iso(time[i])} is in the future")
         if kind == "predictions":
-            refuse(time <= oldest, "too_old", lambda i: f"ids of {iso(time[i])} are forgotten")
+            why = "are forgotten, so it may be a repeat; `outcomes.remember` keeps them longer"
+            refuse(time <= oldest, "too_old", lambda i: f"ids of {iso(time[i])} {why}")
 
         kept = np.ones(len(raw), bool)
         kept[list(faults)] = False
@@ -166,9 +201,9 @@ class Schema:
     def _censored(self, raw: RawEvents) -> Ints:
         censored = np.zeros(len(raw), np.int64)
         for name, marks in self._config.outcomes.censored.items():
-            if name in raw.values:
+            if column := raw.values.get(self.key_of(name)):
                 match = partial(_is_among, set(map(class_of, listed(marks))))
-                censored |= raw.values[name](partial(fields.coded, code=match, absent=0)).column
+                censored |= column(partial(fields.coded, code=match, absent=0)).column
         return censored
 
 

@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.daemon.relay.intake import Intake
+from monitor.events.decoder import Decoder
 from monitor.events.schema import Arrival
+from monitor.metrics.fields import numbers
 from tests.engine.driver import T0, WALL, Driver
 
 GOOD = [{"id": i, "time": T0, "score": 0.9, "label": 1} for i in range(30)]
@@ -122,6 +125,49 @@ def test_on_a_shared_topic_other_models_events_are_passed_over():
         )
         assert len(batch.rows) == 2
         assert [rejection.place for rejection in batch.rejections] == [1]
+
+
+def test_a_prediction_called_label_leaves_outcomes_their_label():
+    with Driver(fields={"prediction": "label"}) as driver:
+        assert not driver.send([{"id": 1, "label": 1}], [{"id": 1, "label": 0}])
+        assert driver.window()["metrics"]["fp"] == 1
+
+
+def test_the_log_names_what_is_passed_over_once(caplog):
+    caplog.set_level("INFO", "pantau")
+    body, arrival = lines([{**GOOD[0], "model": "xgb-v3"}]), Arrival(np.zeros(1, int), WALL, True)
+    with Driver() as driver:
+        for _ in range(2):
+            driver.engine.read("predictions", [body], arrival)
+    assert caplog.text.count("`model` is 'xgb-v3'") == 1
+
+
+@pytest.mark.parametrize("name", ["model", "weight", "score", "variant", "time", "latency"])
+def test_a_feature_that_is_named_like_a_field_does_not_take_its_role(name):
+    event = {"id": 1, "time": T0, "model": "m", "score": 0.9, "label": 1, "features": {name: 5}}
+    with Driver(segments=[name], outcomes={"wait": "1h", "censored": {name: 6}}) as driver:
+        assert not driver.send([event])
+        window = driver.window()
+        assert (window["metrics"]["tp"], window["metrics"].get("latency")) == (1, None)
+        assert list(window["segments"][name]) == ["5"]
+        wanted = driver.engine.schema.wanted("predictions", [name])
+        assert Decoder("m", wanted).decode([lines([event])]).features[name](numbers).column == [5]
+
+
+@pytest.mark.parametrize(
+    ("path", "sent"), [("model", "v2"), ("model.version", {"version": "v2"}), ("tag", None)]
+)
+def test_a_relay_names_the_model_and_hides_no_field(path, sent):
+    event = {**GOOD[0], "model": sent, "tag": "v2"}
+    with Driver(fields={"variant": path}) as driver:
+        bodies = [
+            Intake(model, driver.engine.config, "predictions").read([lines([event])], WALL)[0][0][
+                0
+            ][1]
+            for model in ("m", "other")
+        ]
+        batch = driver.engine.read("predictions", bodies, Arrival(np.zeros(2, int), WALL, True))
+    assert [batch.rows.names[each] for each in batch.rows["variant"]] == ["v2"]
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from monitor.config.model import ModelConfig, listed
+from monitor.config.model import ModelConfig
 from monitor.daemon.posts import answers
 from monitor.events.batch import Batch, EventKind, RawEvents
 from monitor.events.decoder import Decoder
 from monitor.events.merging import given
-from monitor.events.schema import Arrival, Schema
+from monitor.events.schema import Arrival, Schema, owner_key
 from monitor.metrics.fields import name_of
 from monitor.times import FOREVER
 
@@ -27,7 +27,7 @@ class Intake:
         self._schema = Schema(config, config.new_task())
         self._decoder = Decoder(model, self._schema.wanted(kind))
         #: A body's route says whose its events are. On a topic, each must say so itself.
-        self.owner = {listed(config.fields.get("model", "model"))[0]: model}
+        self.owner = {owner_key(config): model}
         self._ending = b"," + msgspec.json.encode(self.owner)[1:]
 
     def read(self, bodies: Sequence[bytes], now: int) -> list[tuple[list[Keyed], dict[str, Any]]]:
