@@ -5,12 +5,18 @@ import re
 from monitor.config.daemon import Address, Config
 from monitor.config.model import COMMON_FIELDS, ModelConfig, listed
 from monitor.errors import InputError, choices, shown
-from monitor.experiments.rule import check_experiment
+from monitor.experiments.rule import check_experiment, rule_of
 from monitor.metrics.binary import class_of
 from monitor.metrics.contract import Direction
 from monitor.metrics.means import LATENCY
 from monitor.summary.rows import present
 from monitor.times import SECOND
+
+#: The metrics that cannot be above 1.
+_FRACTIONS = re.compile(
+    r"(balanced_)?accuracy|error_rate|specificity|fpr|mcc|kappa|roc_auc|average_precision|brier|ece"
+    r"|(precision|recall|f1)(_\w+)?|ndcg|mrr|map|hit_rate|iou|image_f1|ari|rand"
+)
 
 
 def check_config(config: Config) -> None:
@@ -65,8 +71,20 @@ def check_model(model: ModelConfig) -> None:
         if name not in aimed:
             hint = "It needs a `payoff`." if name == "profit" else choices(name, aimed)
             raise InputError(f"objectives: this model has no metric {shown(name)}. {hint}")
+    fractions = set(filter(_FRACTIONS.fullmatch, task.metrics))
+    for name, limit in model.objectives.items():
+        if name in fractions and limit > 1:
+            raise InputError(
+                f"objectives.{name}: it is at most 1; for {limit:g}%, write {limit / 100:g}"
+            )
     if model.experiment:
         check_experiment(model.experiment, task, model.values)
+        for gauge, harm in rule_of(model.experiment, task, model.values).checks:
+            if gauge.name in fractions and not harm.relative and harm.size >= 1:
+                raise InputError(
+                    f"experiment: {gauge.name} is at most 1, so a tolerated harm of {harm.size:g} "
+                    f"passes anything; write {harm.size / 100:g}, or {harm.size:g}% of the baseline"
+                )
 
 
 def directions(model: ModelConfig) -> dict[str, Direction]:

@@ -20,13 +20,15 @@ from monitor.times import Duration
 LARGEST_FILE = 2**20
 _MOST_VALUES = 200_000
 _BOOL = "tag:yaml.org,2002:bool"
-_DROPPED = (_BOOL, "tag:yaml.org,2002:timestamp")
+_INT = "tag:yaml.org,2002:int"
+_STR = "tag:yaml.org,2002:str"
+_DROPPED = (_BOOL, _INT, "tag:yaml.org,2002:timestamp")
 
 T = TypeVar("T")
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.2's booleans, so that the class `yes` and the country `NO` stay text."""
+    """YAML 1.2's booleans, and no octals, so that `yes`, the country `NO` and `010` stay text."""
 
     yaml_implicit_resolvers = {
         first: [resolver for resolver in resolvers if resolver[0] not in _DROPPED]
@@ -35,18 +37,30 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     raise InputError(
                         f"line {key.start_mark.line + 1}: {key.value!r} is given twice"
                     )
                 seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"
+                key.tag = _STR
+                if key.value == "experiment" and isinstance(value, yaml.MappingNode):
+                    _keep_names(value)
         return super().construct_mapping(node, deep)
 
 
 _Loader.add_implicit_resolver(_BOOL, re.compile("^(?:true|false)$", re.I), list("tTfF"))
+_Loader.add_implicit_resolver(_INT, re.compile(r"^[-+]?(?:0|[1-9][\d_]*)$"), list("-+0123456789"))
+
+
+def _keep_names(experiment: yaml.MappingNode) -> None:
+    """As a number, version 1.10 would be version 1.1."""
+    for key, value in experiment.value:
+        if key.value in ("name", "baseline", "candidates"):
+            for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                if node.tag in (_INT, "tag:yaml.org,2002:float"):
+                    node.tag = _STR
 
 
 def load(path: Path, environment: Mapping[str, str] = os.environ) -> Config:

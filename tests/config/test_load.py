@@ -33,6 +33,19 @@ def test_words_that_old_yaml_takes_for_booleans_stay_words(loaded):
     assert (model.settings.positive, model.settings.threshold) == ("yes", {"1": 0.3, "no": 0.001})
 
 
+def test_names_that_look_like_numbers_stay_as_written(loaded):
+    more = "    experiment: {baseline: 1.10, candidates: [1.1, 0123456, 7_1], max_units: 10_000}\n"
+    experiment = loaded(LEAST + more).models["m"].experiment
+    assert (experiment.baseline, *experiment.candidates) == ("1.10", "1.1", "0123456", "7_1")
+    assert experiment.max_units == 10_000
+
+
+def test_only_fractions_are_held_to_one(loaded):
+    more = "    objectives: {recall: 1, latency_p99: 80, log_loss: 2}\n"
+    more += "    experiment: {margin: 100%, guardrails: {latency: 5}}\n"
+    assert loaded(LEAST + more).models["m"].objectives["latency_p99"] == 80
+
+
 def test_secrets_are_filled_in_as_text_and_never_shown(loaded):
     config = loaded(LEAST + "token: ${TOKEN}\n", TOKEN="a: [b #c")
     assert config.token.reveal() == "a: [b #c"
@@ -54,6 +67,9 @@ def test_secrets_are_filled_in_as_text_and_never_shown(loaded):
         ("    task: binary", "line 5: 'task' is given twice"),
         ("    objectives: {auc: 0.8}", "no metric 'auc'"),
         ("    objectives: {profit: 1}", "It needs a `payoff`"),
+        ("    objectives: {accuracy: 80}", "for 80%, write 0.8"),
+        ("    experiment: {margin: 1}", "write 0.01, or 1% of the baseline"),
+        ("    experiment: {guardrails: {recall: 5}}", "recall is at most 1"),
         ("    threshold: payoff", "needs a payoff"),
         ("    threshold: .nan", "not a finite number"),
         ("    fields: {scor: p}", "Did you mean 'score'?"),
