@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from monitor.errors import choices, shown
@@ -22,6 +21,7 @@ from monitor.metrics.fields import (
     numbers,
     plain,
 )
+from monitor.metrics.lists import unpacked
 from monitor.summary.arrays import Floats
 from monitor.summary.rows import widen
 
@@ -112,6 +112,8 @@ class Classes:
         """Scores in the vocabulary's order. A list's classes are `classes`, or 0, 1, 2, …"""
         if len(keys) < (2 if isinstance(keys, range) else 1):
             raise ValueError("needs a number for each class")
+        if not isinstance(keys, range) or (scores < 0).any():
+            scores = -(0.0 - scores)  # A given 0 becomes -0.0, for `ranked`.
         if isinstance(keys, range) and self._declared:
             if len(keys) != len(self._declared):
                 raise ValueError(f"has {len(keys)} numbers for {len(self._declared)} classes")
@@ -131,6 +133,15 @@ class Classes:
         return placed
 
 
+def ranked(scores: Floats) -> Floats:
+    """A class that a row's map leaves out has +0.0, but ranks below negative scores too."""
+    negative = np.signbit(scores)
+    if not negative.any():
+        return scores
+    signed = np.asarray((scores < 0).any(1) | (negative.any(1) & ~scores.any(1)))
+    return np.where(signed[:, None] & (scores == 0) & ~negative, -LARGEST, scores + 0.0)
+
+
 def class_of(value: object) -> str | None:
     """3, 3.0, "3" and "3.0" are one class."""
     name = name_of(value)
@@ -143,10 +154,11 @@ def class_of(value: object) -> str | None:
 
 
 def _scores_of(value: object) -> tuple[range | tuple[str, ...], list[Any]]:
-    if isinstance(value, str):  # A CSV cell holds a list or a map as JSON.
-        with suppress(msgspec.DecodeError, RecursionError):
-            value = msgspec.json.decode(value)
+    with suppress(ValueError):
+        value = unpacked(value)
     if isinstance(value, dict):
+        if None in value.values():  # Parquet gives every row's map the keys of all the others.
+            value = {key: score for key, score in value.items() if score is not None}
         return tuple(value), list(value.values())
     if isinstance(value, list):
         return range(len(value)), value

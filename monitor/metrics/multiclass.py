@@ -10,7 +10,7 @@ from msgspec import Meta
 from monitor.errors import InputError, choices, shown
 from monitor.metrics import curves
 from monitor.metrics.binary import EPSILON
-from monitor.metrics.classes import OTHER, Classes, class_of
+from monitor.metrics.classes import OTHER, Classes, class_of, ranked
 from monitor.metrics.confusion import Margins, Matrix
 from monitor.metrics.contract import Details, Measure, Metric, Settings, Tally, Task, Totals
 from monitor.metrics.fields import Problems
@@ -57,7 +57,7 @@ class Multiclass(Task[MulticlassSettings]):
     def decisions(self, rows: Rows) -> Floats:
         """The code of the predicted class: as given, or else that of the highest score."""
         given = rows["prediction"]
-        return np.asarray(np.where(np.isnan(given), rows["score"].argmax(1), given))
+        return np.asarray(np.where(np.isnan(given), ranked(rows["score"]).argmax(1), given))
 
     def strata(self, rows: Rows) -> Ints:
         return np.maximum(self.decisions(rows), -1).astype(np.int64) + 1
@@ -94,7 +94,7 @@ class Multiclass(Task[MulticlassSettings]):
         row = np.flatnonzero(present(rows["score"]))
         if not len(row):
             return tally
-        scores, actual = widen(rows["score"][row], len(self.vocabulary)), actual[row]
+        scores, actual = ranked(widen(rows["score"][row], len(self.vocabulary))), actual[row]
         width = scores.shape[1]
         truth = actual[:, None] == np.arange(width)
         keys = (2 * np.arange(width) + truth).ravel()

@@ -21,7 +21,7 @@ from monitor.summary.table import Table
 
 ROWS, NDCG, MRR, MAP, PRECISION, RECALL, HIT = range(7)
 _ITEM_KEYS = ("id", "item", "item_id", "doc_id")
-_GRADE_KEYS = ("grade", "relevance", "rating", "score")
+_GRADE_KEYS = ("grade", "relevance", "rel", "relevant", "gain", "clicked", "rating", "score")
 #: With exponential gains, a higher grade would overflow.
 _HIGHEST_GRADE = {"linear": 1e100, "exponential": 300}
 
@@ -125,13 +125,19 @@ def _graded(highest: float, value: Any) -> dict[str, float] | None:
     if isinstance(value, dict):
         pairs = _filled(value)
     elif dict in map(type, value):
-        pairs = [(item, _first(item, _GRADE_KEYS, 1)) for item in value]
+        pairs = [(item, _grade(item)) for item in value]
     else:
         return dict.fromkeys(_names(value), 1.0)
     grades = {_name(item): _number(grade, item) for item, grade in pairs}
     if max(grades.values(), default=0) > highest:
         raise ValueError(f"has a grade of {max(grades.values()):g}; the limit is {highest:g}")
     return {item: grade for item, grade in grades.items() if grade > 0}
+
+
+def _grade(item: Any) -> Any:
+    """An item's `label` may be its title."""
+    label = _first(item, ("label",), 1)
+    return _first(item, _GRADE_KEYS, label if isinstance(label, int | float) else 1)
 
 
 def _listed(value: Any) -> Any:

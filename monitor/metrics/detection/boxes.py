@@ -18,7 +18,8 @@ from monitor.summary.rows import objects
 X, Y, WIDTH, HEIGHT, CLASS, SCORE, AREA, CROWD = range(8)
 _NUMBERS, _BYTES = 8, 64
 _FARTHEST = 1e9
-_CLASS_KEYS = ("category_id", "label", "class_", "class_id", "category", "class_name", "name")
+_CLASS_KEYS = "category_id", "label", "class_", "class_id", "cls", "category", "class_name", "name"
+_SCORE_KEYS = "score", "confidence", "conf"
 
 
 class Packed(bytes):
@@ -62,7 +63,7 @@ def read(stated: Format | None, code: Callable[[Any], float], values: Values) ->
     formats = _given(flat, ["format"])
     for form in set(formats):
         to_xywh(corners, form or stated, np.array([each == form for each in formats]))
-    extras = (_given(flat, keys) for keys in (["score", "confidence"], ["area"], ["iscrowd"]))
+    extras = (_given(flat, keys) for keys in (_SCORE_KEYS, ["area"], ["iscrowd"]))
     numbers, wrong = completed(corners, classes, *extras)
     wrong.update({i: f"its class {text}" for i, text in faults.items()})
     for i, text in sorted(wrong.items()):

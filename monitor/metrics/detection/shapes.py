@@ -24,8 +24,10 @@ class Box(msgspec.Struct, gc=False):
     class_id: Name = None
     category: Name = None
     class_name: Name = None
+    cls: Name = None
     score: float | None = None
     confidence: float | None = None
+    conf: float | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
     format: Format | None = msgspec.field(default=None, name="box_format")
@@ -97,6 +99,8 @@ def _located(stated: Format | None, given: Any) -> dict[str, Any]:
         rest = {4: (), 5: ("class",), 6: ("score", "class")}.get(len(given))
         if rest is None:
             raise ValueError(f"it has {len(given)} values, not 4, 5 or 6")
+        if rest and isinstance(given[-1], float) and given[-1] % 1:
+            raise ValueError(f"it ends in {given[-1]:g}; the class must come last, after the score")
         given = {"coordinates": given[:4], **dict(zip(rest, given[4:], strict=True))}
     if not isinstance(given, dict):
         raise ValueError(f"it is {shown(given)}, not an object with a `bbox`")
