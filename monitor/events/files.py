@@ -25,6 +25,7 @@ from monitor.summary.arrays import Floats, Ints
 
 BATCH_ROWS = 500_000
 _LISTED = 40
+_OF_SINGLE_VALUES = fields.numbers, optional_numbers, fields.coded, fields.names
 #: Nat may be somebody's name.
 _NULLS = [word for word in cells.ABSENT if word != "nat"]
 _KEY = re.compile(
@@ -68,6 +69,10 @@ class Batch:
     def reading(self, name: str, reader: Reader) -> Reading:
         """A typed column, with what is wrong in it by row. Only an ambiguous column raises."""
         column = self.column(name)
+        nested = isinstance(column.dtype, pl.List | pl.Array)
+        if nested and getattr(reader, "func", reader) in _OF_SINGLE_VALUES:
+            # Keras gives one output as an array of shape (n, 1). Longer lists are refused.
+            return reader([c[0] if c and len(c) == 1 else c for c in column.to_list()])
         untyped = column.dtype == pl.String and not self.source.typed
         if untyped and reader in (fields.identifiers, fields.names):
             column = _without_nulls(column)

@@ -22,11 +22,12 @@ from monitor.experiments.results import (
 )
 from monitor.experiments.rule import Check, Rule, value_gauge
 from monitor.experiments.settings import Amount, shares_of
-from monitor.metrics.fields import hash_of
+from monitor.metrics.fields import hash_of, name_of
 from monitor.offline.comparison import totals
 from monitor.offline.comparison.difference import difference
 from monitor.offline.comparison.sample import read_sample, units_of
 from monitor.offline.comparison.totals import Columns
+from monitor.offline.units import unnamed_unit
 from monitor.summary.arrays import Ints
 
 _MISMATCH = 0.001
@@ -65,6 +66,8 @@ def compare(
     metrics = [metric] if isinstance(metric, str) else list(dict.fromkeys(metric))
     if not metrics:
         raise InputError("Name a column as the metric")
+    if not isinstance(covariate, str | None):
+        raise InputError("`covariate` takes the name of one column")
     tolerance = Amount.parse(margin, "The margin")
     source = open_source(data)
     columns = Columns(variant, metrics, unit, covariate, per_unit)
@@ -87,6 +90,7 @@ def compare(
     if empty := 0 if per_unit else totals.without_value(test):
         # Revenue that is empty for those who bought nothing would be a mean over buyers.
         notes.append(f"{empty:,} rows have no {metrics[0]}, and are left out, not counted as 0")
+    notes += [] if unit else unnamed_unit(source)
     candidates = {}
     for arm, name in enumerate(names[1:], 1):
         pair, level = (codes[0], codes[arm]), alpha / (len(names) - 1)
@@ -136,7 +140,7 @@ def _planned(split: Mapping[str, float] | str | None, names: tuple[str, ...]) ->
             split = {name.strip(): float(share.removesuffix("%")) for name, _, share in pairs}
         except ValueError:
             raise InputError("Write the split as `equal`, or like v1=0.9,v2=0.1") from None
-    given = {str(name): share for name, share in split.items()}
+    given = {name_of(name) or "": share for name, share in split.items()}
     # If an arm has no share, a strange name is more likely its misspelling.
     if given.keys() >= set(names):
         names = tuple(dict.fromkeys([*names, *given]))

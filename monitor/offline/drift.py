@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, get_args
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from monitor.config.load import convert
@@ -25,9 +27,11 @@ from monitor.metrics import fields
 from monitor.offline.drift_totals import Current, current_of
 from monitor.offline.evaluation.results import Result
 from monitor.offline.heap import in_bulk
+from monitor.offline.units import unnamed_unit
 from monitor.summary.rows import Rows
 
 _MOST_NEW = 5
+_MONEY = r"^[-(]?[$€£¥₹] ?-?[\d.,]+\)?$|^-?[\d., ]+[$€£¥₹]$"
 _CELLS_AT_ONCE = 2**22
 
 
@@ -90,6 +94,8 @@ def drift(
             f"{sources[1].name} has none of the reference's columns, which are {listed(lacking)}"
         )
     notes += [f"{sources[1].name} lacks {shown(name)}, so it is all missing" for name in lacking]
+    notes += [] if unit else unnamed_unit(sources[0])
+    notes += _amounts_as_text(sources[0], names)
     numeric = [c.name for c in profile.columns if c.binning.numeric and not c.projection]
     exactly = {name: ordered[name] for name in numeric if weight is None}
     after = current_of(sources[1], reader.batches, profile, exactly, dask)
@@ -133,6 +139,15 @@ def _names(sources: tuple[Source, Source], left_out: Sequence[str]) -> tuple[lis
     names = [n if n == c or n not in kept[0] else c for n, c in zip(names, kept[0], strict=True)]
     extra = [name for name in later if sources[0].find(name) is None]
     return names, [f"{shown(name)} is left out: the reference lacks it" for name in extra]
+
+
+def _amounts_as_text(source: Source, names: Sequence[str]) -> Iterator[str]:
+    """Among so many categories, even a tripling of every price would hardly show."""
+    for batch in islice(source.batches(names, 100), 1):
+        for name in batch.frame.columns:
+            cells = batch.column(name).drop_nulls()
+            if cells.dtype == pl.String and 2 * cells.str.contains(_MONEY).sum() > len(cells):
+                yield f"{shown(name)} is read as text; to compare amounts, drop the currency"
 
 
 def _declared(source: Source, features: Mapping[str, str]) -> dict[str, Kind]:

@@ -21,6 +21,7 @@ from monitor.offline.evaluation.plan import Plan, prepare
 from monitor.offline.evaluation.results import About, Counts, Evaluation
 from monitor.offline.evaluation.tables import Tables
 from monitor.offline.heap import in_bulk
+from monitor.offline.units import unnamed_unit
 from monitor.summary.rows import Rows
 
 _FEW_UNITS = 30
@@ -49,7 +50,9 @@ def evaluate(data: Any, task: str, **keywords: Any) -> Evaluation:
         _write_per_row(plan, found.feeds)
     first = found.first_problem
     notes = [f"Bad rows were left out. The first is at {first}"] if first else []
-    return conclude(tables, plan, found.piles, found.rejected, notes)
+    if not options.unit and options.resamples and tables.second is None:
+        notes += [f"{note}." for note in unnamed_unit(tables.main)]
+    return conclude(tables, plan, found.piles, found.rejected, notes + found.doubts)
 
 
 def conclude(

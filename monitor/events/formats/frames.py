@@ -1,9 +1,12 @@
 """Tables that carry their own types: Parquet, and pandas and Polars frames."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+from operator import methodcaller
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -12,6 +15,7 @@ from monitor.events.formats.part import ROW, Part, Stream, readable, series
 
 #: What `pandas.cut` and `to_period` give: usual groups, which Polars has no type for.
 _NAMED_BY_TEXT = ("interval", "period")
+_NESTS = list, dict, tuple, set
 
 
 class Typed(Part):
@@ -127,4 +131,11 @@ def _from_array(values: Any) -> pl.Series:
         if values.dtype.kind in "biuf":
             return pl.Series(values)
     plain = (np.ndarray, np.generic)
-    return series([value.tolist() if isinstance(value, plain) else value for value in values])
+    cells = [value.tolist() if isinstance(value, plain) else value for value in values]
+    try:
+        # Lists and maps may hold NumPy's numbers too. To copy all is slow, so the first tell.
+        msgspec.to_builtins([cell for cell in cells[:1000] if isinstance(cell, _NESTS)])
+    except (TypeError, RecursionError):
+        with suppress(AttributeError, TypeError, RecursionError):
+            cells = msgspec.to_builtins(cells, enc_hook=methodcaller("tolist"))
+    return series(cells)

@@ -1,6 +1,7 @@
 """What the labels of a whole table settle: the classes, their columns, and weights for a prior."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from monitor.errors import InputError, choices, shown
+from monitor.events.files import listed
 from monitor.metrics import binary, multiclass
 from monitor.metrics.contract import Task
 from monitor.metrics.fields import coded, name_of, optional_numbers
@@ -65,8 +67,8 @@ def negative_class(positive: Any, labels: Sequence[str], notes: list[str]) -> st
             f"Some labels are {shown(doubtful[0])}, which may be a class or a missing label. "
             "Leave missing labels empty, or give the class another name."
         )
-    listed = ", ".join(map(shown, others[:10])) + ", …" * (len(others) > 10)
-    notes.append(f"{len(others):,} different labels all count as negative: {listed}.")
+    some = ", ".join(map(shown, others[:10])) + ", …" * (len(others) > 10)
+    notes.append(f"{len(others):,} different labels all count as negative: {some}.")
     return None
 
 
@@ -77,6 +79,25 @@ def common_start(names: Sequence[str]) -> str:
 def classes_of(columns: Names, labels: Sequence[str]) -> list[str]:
     """The class that each column of scores stands for, by its name or by its position."""
     known = {str(multiclass.class_of(label)) for label in labels}
+    if named := _named(columns, known):
+        return named
+    # Sorted as text, p10 comes before p2, so numbered columns go by their numbers.
+    numbers = [[*map(int, re.findall(r"\d+", name))] for name in columns]
+    alike = len({re.sub(r"\d+", "0", name) for name in columns}) == 1
+    order = sorted(range(len(columns)), key=lambda i: numbers[i] if alike else [i])
+    # Labels 1 and 2 fit three columns counted from 0 or from 1, so an end must be there to tell.
+    for first, telling in ((0, 0), (1, len(columns))):
+        counted = [str(first + i) for i in np.argsort(order)]
+        if known <= set(counted) and (str(telling) in known or not known):
+            return counted
+    example = ",".join(sorted(known)[:20])
+    raise InputError(
+        f"The names of the {len(columns)} score columns do not say which of the {len(known)} "
+        f"classes each is for. Give the classes in the columns' order: --classes {shown(example)}"
+    )
+
+
+def _named(columns: Names, known: set[str]) -> list[str] | None:
     by_case = {name.casefold(): name for name in known}
     start = len(common_start(columns))
     end = len(common_start([name[::-1] for name in columns]))
@@ -86,16 +107,18 @@ def classes_of(columns: Names, labels: Sequence[str]) -> list[str]:
             named = [name if name in known else by_case.get(name.casefold(), name) for name in cut]
             if known and known <= set(named):
                 return named
-    # Labels 1 and 2 fit three columns counted from 0 or from 1, so an end must be there to tell.
-    for first, telling in ((0, 0), (1, len(columns))):
-        counted = [str(first + i) for i in range(len(columns))]
-        if known <= set(counted) and (str(telling) in known or not known):
-            return counted
-    example = ",".join(sorted(known)[:20])
-    raise InputError(
-        f"The names of the {len(columns)} score columns do not say which of the {len(known)} "
-        f"classes each is for. Give the classes in the columns' order: --classes {shown(example)}"
-    )
+    return None
+
+
+def check_order(columns: Names, declared: Sequence[Any]) -> None:
+    """Numbers in the columns' names may be mere positions, but words are the classes."""
+    given = [str(multiclass.class_of(name)) for name in declared]
+    named = _named(columns, set(given)) or given
+    if named != given and len(named) == len(given) and not all(map(str.isdecimal, given)):
+        raise InputError(
+            f"`classes` has the order {listed(given)}, but the score columns are "
+            f"{listed(columns)}. Give both in one order."
+        )
 
 
 def positive_column(tables: Tables, columns: Names, positive: Any) -> str | None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from monitor.offline.evaluation.classes import prior_weights
 from monitor.offline.evaluation.feed import Feed, feed
+from monitor.offline.evaluation.first_rows import check_first_rows
 from monitor.offline.evaluation.piles import Piles, gathered, pile_up
 from monitor.offline.evaluation.plan import Plan
-from monitor.offline.evaluation.slips import check_first_rows
 from monitor.offline.evaluation.tables import Tables
 from monitor.summary.arrays import Floats
 
@@ -25,6 +25,8 @@ class Pass(NamedTuple):
     feeds: list[Feed]
     #: The task's classes afterwards, in the order of their codes.
     words: list[str]
+    #: What looks amiss in the first rows.
+    doubts: list[str]
 
 
 def read(tables: Tables, plan: Plan) -> Pass:
@@ -59,30 +61,32 @@ def _class_sizes(plan: Plan, classes: int, tables: Tables, start: int) -> Floats
 
 
 def _spread(tables: Tables, plan: Plan) -> Pass:
-    words, problems, rejected = dict.fromkeys(plan.task.vocabulary), [], 0
+    words, problems, rejected, doubts = dict.fromkeys(plan.task.vocabulary), [], 0, []
 
     def piles() -> Iterator[Piles]:
         nonlocal rejected
         for each in tables.by_file(partial(_pass, plan, len(tables.main.parts) == 1)):
             rejected += each.rejected
             problems.append(each.first_problem)
+            doubts.extend(each.doubts)
             words.update(dict.fromkeys(each.words))
             if len(words) == len(plan.task.vocabulary):
                 yield each.piles
 
     total = gathered(plan, piles())
-    return Pass(total, rejected, next(filter(None, problems), None), [], list(words))
+    return Pass(total, rejected, next(filter(None, problems), None), [], list(words), doubts)
 
 
 def _pass(plan: Plan, whole: bool, tables: Tables, start: int) -> Pass:
     rejected, problem, kept = 0, None, []
+    doubts: list[str] = []
 
     def batches() -> Iterator[Piles]:
         nonlocal start, rejected, problem
         for rows, following in pairwise(chain(tables.slices(rows=plan.batch_rows), [None])):
             assert rows is not None
             if not start:
-                check_first_rows(plan, rows)
+                doubts.extend(check_first_rows(plan, rows))
             fed = feed(plan, rows, start, not rejected)
             alone = whole and not start and following is None
             start, rejected = start + len(rows), rejected + fed.rejected
@@ -92,4 +96,4 @@ def _pass(plan: Plan, whole: bool, tables: Tables, start: int) -> Pass:
             yield pile_up(plan, fed, alone)
 
     piles = gathered(plan, batches())
-    return Pass(piles, rejected, problem, kept, list(plan.task.vocabulary))
+    return Pass(piles, rejected, problem, kept, list(plan.task.vocabulary), doubts)

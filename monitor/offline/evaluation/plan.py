@@ -13,14 +13,14 @@ from monitor.errors import InputError, choices, shown
 from monitor.events.files import BATCH_ROWS, is_key, listed, open_source
 from monitor.metrics.binary import Binary
 from monitor.metrics.contract import Measure, Task
-from monitor.metrics.fields import numbers, optional_numbers
+from monitor.metrics.fields import numbers
 from monitor.metrics.means import LATENCY
 from monitor.metrics.multiclass import Multiclass
 from monitor.metrics.registry import make_task, task_type
 from monitor.metrics.regression import Regression
 from monitor.offline.evaluation import classes, payoffs, residuals
 from monitor.offline.evaluation.options import Options, finite, several, share
-from monitor.offline.evaluation.tables import Names, Tables
+from monitor.offline.evaluation.tables import Names, Tables, coordinates
 from monitor.summary.arrays import Floats
 
 #: Tasks with file formats of their own: `load(files, truth, settings)` gives columns and settings.
@@ -107,6 +107,8 @@ def prepare(
         settings["classes"] = settings["classes"].split(",")
     settings = {**{key: cap for key, cap in _CAPS.items() if key in known}, **settings}
     task = make_task(options.task, settings)
+    for columns in vectors.values() if kind is Multiclass and not unnamed else ():
+        classes.check_order(columns, task.settings.classes)
     if not label and task.seen is None:
         if options.task in LOADERS and options.truth is None:
             raise InputError(
@@ -242,7 +244,7 @@ def _coordinates(tables: Tables) -> list[str]:
     batch = next(tables.main.batches(spare, rows=1000), None) if spare else None
     if batch is None:
         return []
-    readings = {name: batch.reading(name, optional_numbers).column for name in spare}
+    readings = {name: coordinates(batch, name).column for name in spare}
     return [name for name, column in readings.items() if np.isnan(column).mean() < 0.5]
 
 

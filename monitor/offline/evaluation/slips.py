@@ -2,77 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 from unicodedata import normalize
 
 from monitor.errors import InputError, shown
 from monitor.events.files import listed
-from monitor.metrics.fields import optional_numbers
 from monitor.offline.evaluation.classes import NO_LABEL
 from monitor.offline.evaluation.piles import Pile
 from monitor.offline.evaluation.plan import Plan
 from monitor.offline.evaluation.results import Model
-from monitor.offline.evaluation.tables import Names, Slice, Tables
+from monitor.offline.evaluation.tables import Tables
 
-_SAMPLE_ROWS = 200
-_GAP = re.compile(r"[\s|;]+")
 _FRACTION = re.compile(r"-?\d+\.\d+")
-_LIST_OF_TEXTS = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
-_HOW_TO_LIST = "Write a list as JSON, or with commas between its items."
-
-
-def check_first_rows(plan: Plan, rows: Slice) -> None:
-    checks = {"binary": _check_decisions, "ranking": _check_lists, "text": _check_references}
-    check = checks.get(plan.options.task)
-    for columns in plan.models.values():
-        if check and columns["prediction"]:
-            check(plan, rows.head(_SAMPLE_ROWS), columns)
-
-
-def _check_decisions(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> None:
-    name = columns["prediction"]
-    rows.read(name, plan.task.fields["prediction"].read, "prediction")
-    if 2 * len(rows.problems) > len(rows):
-        values = rows.read(name, optional_numbers)
-        if 2 * (values % 1 > 0).sum() > len(rows):
-            raise InputError(f"{shown(name[0])} holds scores, not classes; give it as --score")
-
-
-def _check_lists(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> None:
-    """A list that is read as one item matches nothing, which would pass for a poor model."""
-    pairs = _pairs(plan, rows, columns)
-    items = [item for ranked, _ in pairs for item in ranked]
-    spaced = next(filter(_GAP.search, items), None)
-    lone = len(items) == len(pairs) and not any(ranked[0] in label for ranked, label in pairs)
-    if lone and pairs and plan.task.settings.k > 1:
-        name = shown(columns["prediction"][0])
-        if spaced:
-            raise InputError(f"{name} has {shown(spaced)}, which is one item. {_HOW_TO_LIST}")
-        if any(map(_FRACTION.fullmatch, items)):
-            raise InputError(
-                f"{name} holds scores, one to a row. A ranking has a row for each query, with "
-                "its list of items, or a map of their scores."
-            )
-    for ranked, label in () if spaced else pairs:
-        first = next(iter(label))
-        if len(label) == 1 and first not in ranked and {*ranked} & {*_GAP.split(first)}:
-            name = shown(columns["label"][0])
-            raise InputError(f"{name} has {shown(first)}, which is one item. {_HOW_TO_LIST}")
-
-
-def _check_references(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> None:
-    """A text is never read as a list, since a model may be asked to write one."""
-    pairs = _pairs(plan, rows, columns)
-    if pairs and all(_LIST_OF_TEXTS.fullmatch(one[0]) and "[" not in said for said, one in pairs):
-        raise InputError(
-            f"{shown(columns['label'][0])} holds lists written as text, each of which would be "
-            "one reference. Give each reference a column (--label A,B), or use JSON or Parquet."
-        )
-
-
-def _pairs(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> list[tuple[Any, Any]]:
-    cells = (rows.read(columns[n], plan.task.fields[n].read, n) for n in ("prediction", "label"))
-    return [pair for pair in zip(*cells, strict=True) if all(pair)]
 
 
 def check_totals(tables: Tables, plan: Plan, whole: Pile, models: Mapping[str, Model]) -> None:
@@ -97,6 +37,11 @@ def check_totals(tables: Tables, plan: Plan, whole: Pile, models: Mapping[str, M
 def doubts(plan: Plan, whole: Pile, models: Mapping[str, Model]) -> Iterator[str]:
     first = next(iter(models.values()))
     yield from _twins(first)
+    if plan.options.task == "multiclass":
+        for name, model in models.items():
+            yield from _odd_classes(name, model, bool(plan.models[name]["prediction"]))
+    if plan.options.task in ("ranking", "detection") and whole.labelled < whole.rows:
+        yield "Rows with no label are left out. Where nothing was there to find, label them []."
     if plan.options.task != "binary":
         return
     if whole.labelled < whole.rows and not (first.metrics["fp"] or first.metrics["tn"]):
@@ -116,6 +61,30 @@ def doubts(plan: Plan, whole: Pile, models: Mapping[str, Model]) -> Iterator[str
                 f"{shown(name)} has scores outside 0 to 1, yet is cut at the default of 0.5; "
                 "give --threshold, such as 0 for margins or 50 for percentages."
             )
+
+
+def _odd_classes(name: str, model: Model, decided: bool) -> Iterator[str]:
+    """`decided` says that the model has a column of classes, apart from any scores."""
+    if model.left_out and model.metrics["log_loss"] is None:
+        yield (
+            f"The scores of {shown(name)} do not add up to 1, and roc_auc ranks each class's as "
+            "they stand. If they are logits, apply softmax first."
+        )
+    # The accuracy if each predicted class were renamed to the label that it meets most often.
+    best: dict[str, float] = {}
+    for row in model.confusion.values():
+        best |= {said: max(count, best.get(said, 0)) for said, count in row.items()}
+    sizes = [sum(row.values()) for row in model.confusion.values()]
+    accuracy, area = model.metrics["accuracy"] or 0, model.metrics["roc_auc"]
+    if model.n < 10 * max(len(best), 5):
+        return
+    if sum(best.values()) / sum(sizes) > 0.25 + max(accuracy, max(sizes) / sum(sizes)):
+        yield (
+            f"{shown(name)} tells the classes apart, but under other names. Check the order of "
+            "its classes, and whether both sides count from 0."
+        )
+    elif decided and area is not None and area < 0.6 and (model.metrics["kappa"] or 0) > 0.3:
+        yield f"The scores of {shown(name)} do not fit its classes; check that they are in order."
 
 
 def _twins(model: Model) -> Iterator[str]:

@@ -186,6 +186,13 @@ def _ids(batch: Batch, column: str) -> Ints:
     return ids
 
 
+def coordinates(batch: Batch, name: str) -> Reading:
+    """A column of numbers, or of equally long lists of them."""
+    if batch.column(name).dtype.is_nested() and isinstance(found := batch.values(name), np.ndarray):
+        return Reading(found, {})
+    return batch.reading(name, optional_numbers)
+
+
 def _reading(batch: Batch, names: Names, reader: Reader, role: str) -> Reading:
     """Several columns reach the reader as one list for each row."""
     if len(names) == 1:
@@ -194,7 +201,8 @@ def _reading(batch: Batch, names: Names, reader: Reader, role: str) -> Reading:
         # References and items stay as they are written, even where they look like numbers.
         rows = zip(*(batch.frame[name].to_list() for name in names), strict=True)
         return reader([[c for c in row if not (c is None or is_nan(c))] or None for row in rows])
-    parts = [batch.reading(name, optional_numbers) for name in names]
+    read = coordinates if role == "features" else partial(Batch.reading, reader=optional_numbers)
+    parts = [read(batch, name) for name in names]
     matrix = np.column_stack([part.column for part in parts])
     gaps = np.isnan(matrix)
     if role == "features" or not gaps.any():

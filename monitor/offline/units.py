@@ -1,0 +1,28 @@
+"""Rows that are taken as independent, though a column says that they are not."""
+
+import re
+from itertools import islice
+
+from monitor.errors import shown
+from monitor.events.files import Source, words_of
+from monitor.metrics.fields import identifiers
+from monitor.summary.arrays import distinct
+
+_WHO = re.compile(
+    r"((user|customer|visitor|patient|member)(_?id)?|(account|query)_?id|[uq]?id|unit)"
+)
+_SAMPLE_ROWS, _FEWEST = 20_000, 10
+
+
+def unnamed_unit(source: Source) -> list[str]:
+    """A note, without its full stop, if ids recur among the first rows."""
+    columns = [name for name in source.columns if _WHO.fullmatch(words_of(name))]
+    for batch in islice(source.batches(columns, _SAMPLE_ROWS), 1) if columns else ():
+        for name in columns:
+            ids = batch.reading(name, identifiers).column
+            if _FEWEST <= len(distinct(ids[ids != 0])) <= (ids != 0).sum() - _FEWEST:
+                return [
+                    f"{shown(name)} repeats, yet each row counts as independent, which overstates "
+                    f"the certainty: give --unit {shown(name)}"
+                ]
+    return []
