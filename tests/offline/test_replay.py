@@ -172,3 +172,12 @@ def test_the_finding_tells_of_outcomes_that_met_nothing(replay, tmp_path, capsys
     files = [f"--{kind}={tmp_path / kind}.csv" for kind in ("predictions", "outcomes")]
     assert main(["replay", "-c", str(tmp_path / "c.yaml"), *files, "--complete"]) == 0
     assert "3 of 3 outcomes met no prediction" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("form", ["ndjson", "parquet"])
+def test_a_feature_with_a_role_s_name_has_no_role(replay, form):
+    kilograms = [{"weight": each, "variant": "red"} for each in (50, 60, 70, 90)]
+    status = replay(made=MADE.with_columns(features=pl.Series(kilograms)), form=form)
+    assert whole(status)["metrics"]["accuracy"] == pytest.approx(2 / 3)
+    made = MADE.with_columns(features=pl.Series([{"weight": "heavy"}] * 4))
+    assert whole(replay(made=made, form=form, segments=["weight"]))["n"] == 3

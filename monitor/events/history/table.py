@@ -102,7 +102,9 @@ class Table(History):
 
 def _resolved(source: Source, wanted: Mapping[str, Sequence[Path]]) -> dict[str, list[Origin]]:
     def origin(path: Path) -> Origin | None:
-        if column := source.find(".".join(path)):
+        column = source.find(name := ".".join(path))
+        # `find` also looks under `features`, where a `weight` is in kilograms and weighs no row.
+        if column and column.count(".") == name.count("."):
             return Origin(column)
         above = origin(path[:-1]) if len(path) > 1 and path[-1].isdecimal() else None
         return above and Origin(above.column, (*above.inside, path[-1]))
