@@ -3,11 +3,23 @@ groups:
   - name: pantau-model
     rules:
       # A variant that has been rolled back keeps its last figures, and must not keep alerting.
+      # It stays replaced until it has traffic again, or it would page in the next quiet night.
       - record: pantau:variant_replaced
         expr: |
-          rate(pantau_predictions_total[10m]) == 0
-            and on (job, instance, model)
-          rate(pantau_predictions_total[10m]) > 0
+          rate(pantau_predictions_total[10m]) == 0 and (
+            max_over_time(pantau:variant_replaced[10m])
+              or
+            (pantau_predictions_total and on (job, instance, model) rate(pantau_predictions_total[10m]) > 0)
+          )
+
+      # A shadow candidate serves nobody, until it is promoted or its baseline is gone.
+      - record: pantau:variant_in_shadow
+        expr: |
+          label_replace(pantau_experiment_verdict{verdict!="promote"} == 1, "variant", "$1", "candidate", "(.*)")
+            and on (job, instance, model) (
+              label_replace(pantau_experiment_info{design="shadow"}, "variant", "$1", "baseline", "(.*)")
+                unless on (job, instance, model, variant) pantau:variant_replaced
+            )
 
       - alert: PantauQualityBeyondObjective
         # `all` never forgets, so it counts only for a model that has no other window.
@@ -18,6 +30,7 @@ groups:
             (pantau_objective_breached unless on (job, instance, model) pantau_sample_size{window!="all"})
           ) == 1
             unless on (job, instance, model, variant) pantau:variant_replaced
+            unless on (job, instance, model, variant) pantau:variant_in_shadow
         for: 5m
         labels: {severity: page}
         annotations:

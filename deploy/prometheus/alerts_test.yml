@@ -49,6 +49,46 @@ tests:
         exp_samples:
           - {labels: '{alertname="PantauQualityBeyondObjective", severity="page", instance="bad"}', value: 1}
 
+  - name: a variant that was rolled back does not page again in a night without traffic
+    interval: 1m
+    input_series:
+      - {series: 'pantau_objective_breached{instance="fine", variant="v2", window="24h"}', values: 1x80}
+      - {series: 'pantau_predictions_total{instance="fine", variant="v2"}', values: 480x80}
+      - {series: 'pantau_predictions_total{instance="fine", variant="v1"}', values: 0+60x10 600x69}
+      - {series: 'pantau_objective_breached{instance="bad", variant="v2", window="24h"}', values: 1x80}
+      - {series: 'pantau_predictions_total{instance="bad", variant="v2"}', values: 480x50 481x29}
+      - {series: 'pantau_predictions_total{instance="bad", variant="v1"}', values: 0+60x10 600x69}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 45m, exp_samples: []}
+      - expr: *firing
+        eval_time: 75m
+        exp_samples:
+          - {labels: '{alertname="PantauQualityBeyondObjective", severity="page", instance="bad"}', value: 1}
+
+  - name: a shadow candidate serves nobody, so its breach does not page
+    interval: 1m
+    input_series:
+      - {series: 'pantau_objective_breached{instance="bad", variant="v1", window="1h"}', values: 1x20}
+      - {series: 'pantau_objective_breached{instance="bad", variant="v2", window="1h"}', values: 1x20}
+      - {series: 'pantau_experiment_info{instance="bad", design="shadow"}', values: 1x20}
+      - {series: 'pantau_experiment_verdict{instance="bad", candidate="v2", verdict="wait"}', values: 1x20}
+      - {series: 'pantau_objective_breached{instance="promoted", variant="v2", window="1h"}', values: 1x20}
+      - {series: 'pantau_experiment_info{instance="promoted", design="shadow"}', values: 1x20}
+      - {series: 'pantau_experiment_verdict{instance="promoted", candidate="v2", verdict="promote"}', values: 1x20}
+      - {series: 'pantau_objective_breached{instance="alone", variant="v2", window="1h"}', values: 1x20}
+      - {series: 'pantau_experiment_info{instance="alone", design="shadow", baseline="v1"}', values: 1x20}
+      - {series: 'pantau_experiment_verdict{instance="alone", candidate="v2", verdict="wait"}', values: 1x20}
+      - {series: 'pantau_predictions_total{instance="alone", variant="v1"}', values: 9x20}
+      - {series: 'pantau_predictions_total{instance="alone", variant="v2"}', values: 0+60x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="PantauQualityBeyondObjective", severity="page", instance="bad"}', value: 1}
+          - {labels: '{alertname="PantauQualityBeyondObjective", severity="page", instance="promoted"}', value: 1}
+          - {labels: '{alertname="PantauQualityBeyondObjective", severity="page", instance="alone"}', value: 1}
+
   - name: a model that scores in batches still pages between them
     interval: 1m
     input_series:

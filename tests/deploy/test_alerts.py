@@ -32,7 +32,8 @@ def test_only_harm_pages():
 
 
 def test_each_rule_reads_known_series_and_labels():
-    known = documented() | {"up": {"job"}, "pantau:variant_replaced": set()}
+    recorded = {rule["record"]: set() for rule in rules() if "record" in rule}
+    known = documented() | {"up": {"job"}} | recorded
     for rule in rules():
         for name, matchers, _ in selectors(rule["expr"]):
             assert set(matchers) <= known[name]
