@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from monitor.engine import delays
 from monitor.engine.books import bucket_widths, facets_of
 from monitor.engine.clock import Lane, Marks
 from monitor.engine.delta import LISTED, Delta, Entry, Sighting, entries, sightings
@@ -14,7 +15,7 @@ from monitor.engine.join import Join
 from monitor.engine.model import Model
 from monitor.engine.orders import Orders
 from monitor.engine.repeats import MOST_VARIANTS
-from monitor.engine.streams import SEEN, Needs, Streams
+from monitor.engine.streams import LABELLED, SEEN, Needs, Streams
 from monitor.errors import InputError
 from monitor.events.batch import KINDS, Batch, EventKind, RawEvents, Rejection, Unreadable
 from monitor.events.decoder import Decoder
@@ -166,6 +167,8 @@ class Joiner:
         for name in streams:
             if (rows := streams.get(name)) and "variant" in rows:
                 streams.put(name, rows.assign({LISTED: listed(rows["variant"])}))
+        if self.model.racing and (labelled := streams.get(LABELLED)):
+            streams.counts.update(delays.counters(labelled))
         facets, widths = facets_of(self.config), bucket_widths(self.config)
         tallied: list[Entry] = []
         for stream, closing in dict.fromkeys((b.stream, b.closing) for b in self.model.books):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from monitor.engine import delays
 from monitor.engine.clock import Clock, Flow, Marks
 from monitor.engine.counting import PREDICTION_STATES
 from monitor.engine.delta import Delta, Sighting
@@ -35,7 +36,9 @@ class Keeper:
         self._trusts_silence = any(default is not None for default in defaults)
         model.variants.update(self.ledger.variants.names)
         model.folder.resets += [f"{model.name}: {reset}" for reset in self.ledger.resets]
-        self._snapshots = Snapshots(config, model.task, self.ledger, model.watchers)
+        self._snapshots = Snapshots(model, self.ledger)
+        if model.racing:
+            model.lagging = self._lagging
 
     def watcher(self, kind: type[W]) -> W:
         return next(watcher for watcher in self.model.watchers if isinstance(watcher, kind))
@@ -140,6 +143,10 @@ class Keeper:
             variants=self._snapshots.variants(),
             watched={key: value for w in self.model.watchers for key, value in w.status().items()},
         )
+
+    def _lagging(self, end: int, length: int) -> bool:
+        age = end - min(self.ledger.variants.first.values(), default=NEVER)
+        return delays.lagging(self.ledger.counts, self.model.config.outcomes.wait, age, length)
 
 
 def _seconds(time: int) -> float | None:

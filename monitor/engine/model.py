@@ -1,6 +1,6 @@
 """What both halves of a model's engine are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from monitor.config.model import ModelConfig
 from monitor.engine.books import books_of
@@ -14,11 +14,18 @@ class Model:
         """Whatever was stored under another `lineage` is dropped."""
         self.name, self.config, self.folder = name, config, folder
         self.task = task = config.new_task()
+        #: Whether labels are classes that count as they come, so that some may come sooner.
+        self.racing = "confusion" in task.labelled.tables and config.outcomes.missing is None
         self.basis = [*basis_of(config), *([lineage] if lineage else [])]
         self.section = self.section_in(folder)
         task.vocabulary.update({word: i for i, word in enumerate(self.section.get("words", []))})
         self.variants: dict[int, str] = {}
-        self.watchers = watchers_of(Context(name, config, task, self.variants, folder, self.basis))
+        #: See `Context`. The half with the whole picture sets it.
+        self.lagging: Callable[[int, int], bool] = lambda *_: False
+        context = Context(
+            name, config, task, self.variants, folder, self.basis, lambda *span: self.lagging(*span)
+        )
+        self.watchers = watchers_of(context)
         self.books = [*books_of(config, task), *(b for w in self.watchers for b in w.books())]
 
     def section_in(self, folder: Folder) -> Section:

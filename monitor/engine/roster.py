@@ -26,11 +26,13 @@ class Roster:
         #: By hash, in the order of admission; and when each name, admitted or not, was last seen.
         self.names: dict[int, str]
         self._last: dict[int, int]
-        self.names, self._last = saved or ({OTHER_CODE: OTHER, 0: NONE}, {})
+        self.names, self._last, *first = saved or ({OTHER_CODE: OTHER, 0: NONE}, {})
+        #: When each admitted name was first seen, if that is known.
+        self.first: dict[int, int] = dict(*first)
         self._slots: dict[int, int] = {}
 
     def saved(self) -> object:
-        return self.names, self._last
+        return self.names, self._last, self.first
 
     def admit(self, sightings: Sequence[Sighting], clock: int) -> list[int]:
         """Take in new names while there is room. Gives the hashes of those that retired."""
@@ -44,8 +46,11 @@ class Roster:
                     while len(stale) > (_SILENT_KEPT if not self._full else 0):
                         retired.append(stale.pop())
                         del self.names[retired[-1]], self._last[retired[-1]]
+                        self.first.pop(retired[-1], None)
                     if not self._full:
-                        self.names[seen.code] = seen.name
+                        self.names[seen.code], self.first[seen.code] = seen.name, seen.first
+            elif seen.code in self.first:
+                self.first[seen.code] = min(self.first[seen.code], seen.first)
             known = seen.code in self.names or seen.code in self._last
             if known or len(self._last) < self._cap + _MOST_REFUSED:
                 self._last[seen.code] = max(seen.last, self._last.get(seen.code, seen.last))

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from monitor.config.checks import directions
-from monitor.config.model import ALL, ModelConfig
-from monitor.engine import coverage
+from monitor.config.model import ALL
+from monitor.engine import coverage, delays
 from monitor.engine.books import FOLD_COUNT, FOLDS, ROWS, WHOLE
 from monitor.engine.ledger import WITHDRAWN, Ledger, Place
+from monitor.engine.model import Model
 from monitor.engine.objectives import objective
 from monitor.engine.status import (
     Confusion,
@@ -22,11 +23,11 @@ from monitor.engine.status import (
     WindowStatus,
 )
 from monitor.engine.streams import BY_UNIT, HIDDEN, LABELLED, SEEN
-from monitor.engine.watcher import Watcher
 from monitor.events.schema import value_column
-from monitor.metrics.contract import Details, Task, Totals
+from monitor.metrics.contract import Details, Totals
 from monitor.summary.arrays import Floats, Mask, defined
 from monitor.summary.table import Table
+from monitor.times import FOREVER
 
 #: Totals by book.
 Books = Mapping[str, Totals]
@@ -35,9 +36,13 @@ Spread = Callable[[Table], Sequence[Table]]
 
 
 class Snapshots:
-    def __init__(
-        self, config: ModelConfig, task: Task[Any], ledger: Ledger, watchers: Sequence[Watcher]
-    ) -> None:
+    def __init__(self, model: Model, ledger: Ledger) -> None:
+        config, task, watchers, self._racing = (
+            model.config,
+            model.task,
+            model.watchers,
+            model.racing,
+        )
         self._config, self._task, self._ledger, self._watchers = config, task, ledger, watchers
         foreign = {book.name for watcher in watchers for book in watcher.books()}
         self._own = {name: book for name, book in ledger.books.items() if name not in foreign}
@@ -71,7 +76,7 @@ class Snapshots:
             Place(b, variant, f, window) for b in ledger.books for f in (WHOLE, *ledger.facets)
         )
         versions = [ledger.windows[place].version for place in places if place in ledger.windows]
-        versions += [len(self._task.vocabulary), len(self._partial())]
+        versions += [len(self._task.vocabulary), len(self._partial()), self._young(variant, window)]
         before, status = made.get((variant, window), (None, None))
         if status is None or before != versions:
             status = self._window(variant, window)
@@ -179,6 +184,15 @@ class Snapshots:
         }
         return dict(sorted(segments.items()))
 
+    def _young(self, variant: int, window: str) -> bool:
+        """Whether objectives must wait for the labels of a slower class."""
+        config, ledger = self._config, self._ledger
+        if not (self._racing and config.objectives and variant in ledger.variants.first):
+            return False
+        age = ledger.marks.now - ledger.variants.first[variant]
+        length = config.window_lengths.get(window, FOREVER)
+        return delays.lagging(ledger.counts, config.outcomes.wait, age, length)
+
     def _objectives(self, variant: int, window: str, metrics: Figures) -> dict[str, Objective]:
         limits = self._config.objectives
         if not limits:
@@ -191,6 +205,8 @@ class Snapshots:
             (folds,) = alone(table)
             return [replace(folds, amount=(1 - np.eye(FOLD_COUNT + 1, FOLD_COUNT)) @ folds.amount)]
 
+        if self._young(variant, window):
+            metrics = {**metrics, **dict.fromkeys(self._task.labelled.metrics)}
         books = self._books(variant, FOLDS, window)
         only = None if set(limits) & set(self._task.derived) else list(limits)
         within, beside = (self._values(books, spread, only) for spread in (alone, without))

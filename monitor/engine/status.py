@@ -15,7 +15,7 @@ Confusion = dict[str, dict[str, float]]
 
 class Objective(Struct, frozen=True):
     limit: float
-    #: Beyond the limit by more than noise. None while the metric is undefined.
+    #: Beyond the limit by more than noise. None while the metric is undefined or its labels lag.
     breached: bool | None
     standard_error: float | None
 

@@ -5,7 +5,7 @@ run on a worker. `apply`, `save` and the status need the whole picture.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,8 @@ class Context:
     folder: Folder
     #: The settings on which everything stored for the model depends.
     basis: object
+    #: Whether the labels of a span, given by its end and length, may be short of a slow class.
+    lagging: Callable[[int, int], bool] = lambda *_: False
 
     def section(self, name: str, settings: object, holds: str) -> Section:
         """Stored state that is dropped, and `holds` logged, if `settings` or the basis change."""

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -158,6 +160,29 @@ class TestObjectives:
             window = driver.window("1h")
             assert (window["n"], window["metrics"]["accuracy"]) == (3, 0)
             assert window["objectives"]["accuracy"]["breached"] is False
+
+    @pytest.mark.parametrize(
+        ("hours", "precision", "first"), [(30, 0.6, None), (30, 0.1, 97), (0, 0.1, 48)]
+    )
+    def test_a_new_variant_waits_for_the_labels_of_a_slower_class(self, hours, precision, first):
+        """Variant b takes over at hour 48. Positives take `hours` longer than negatives."""
+        rng, owed, breaches = np.random.default_rng(0), defaultdict(list), []
+        with Driver(objectives={"precision": 0.4}, outcomes={"wait": "2d"}) as driver:
+            for hour in range(100):
+                variant, time = "ab"[hour >= 48], T0 + hour * 3600
+                made = [
+                    {"id": f"{hour}-{i}", "time": time, "variant": variant, "score": 0.9}
+                    for i in range(100)
+                ]
+                for each in made:
+                    label = int(rng.random() < (precision if variant == "b" else 0.6))
+                    owed[hour + label * hours].append({"id": each["id"], "label": label})
+                driver.send(made, [{**each, "time": time + 60} for each in owed[hour]])
+                if driver.window("1h", variant)["objectives"]["precision"]["breached"]:
+                    breaches.append(hour)
+                if hour == 60:
+                    driver.restart()
+        assert min(breaches, default=None) == first
 
     def test_users_who_repeat_are_no_more_evidence(self):
         assert not self.breached(np.arange(4000) % 5 > 0, users=40)

@@ -40,9 +40,7 @@ class Distributions(Watcher):
         self._wanted = tuple(kinds)
         reading = config.drift.ignore, {name: config.fields.get(name) for name in kinds}
         self.features = self._tracker("features", reference.features, Wanted(kinds), reading)
-        self.label = None
-        if kinds_of_label := signals.label_kinds(self._task):
-            self.label = self._tracker("label", reference.label, Wanted(kinds_of_label, False))
+        self.label = self._label_tracker()
         #: By the variant's hash.
         self.outputs: dict[int, Tracker] = {}
         self._output_profiles = {hash_of(name): p for name, p in reference.outputs.items()}
@@ -92,7 +90,12 @@ class Distributions(Watcher):
         if self.label:
             if "label" in tallied:
                 self.label.add(tallied["label"])
+            learner = self.label.learner
             self.label.advance(graded_until(self._context, marks))
+            ended = learner.end if learner and not self.label.learner else None
+            if ended and self._context.lagging(ended, self._settings.learn):
+                self.label.drop()
+                self.label = self._label_tracker()
         return {}
 
     def complete(self) -> Mapping[str, int]:
@@ -149,6 +152,12 @@ class Distributions(Watcher):
             if self._note:
                 self.record(self._note)
         return self.outputs[code]
+
+    def _label_tracker(self) -> Tracker | None:
+        kinds = signals.label_kinds(self._task)
+        return (
+            self._tracker("label", self._reference.label, Wanted(kinds, False)) if kinds else None
+        )
 
     def _output_profile(self, code: int) -> Profile | None:
         if code in self.outputs:

@@ -354,3 +354,18 @@ def test_drift_can_be_turned_off(reference):
         hour(d, 0, table(100))
         assert "drift" not in d.status
         assert "pantau_drift" not in scrape(d)
+
+
+def test_a_label_s_reference_is_not_learnt_while_a_slow_class_is_on_its_way():
+    rng, owed, alarms = np.random.default_rng(0), [[] for _ in range(200)], []
+    with Driver(outcomes={"wait": "2d"}) as d:
+        for number in range(150):
+            time = T0 + number * HOUR
+            made = [{"id": f"{number}-{i}", "time": time + i, "score": 0.3} for i in range(100)]
+            for each in made:
+                label = int(rng.random() < (0.3 if number < 110 else 0.6))
+                owed[number + 30 * label].append({"id": each["id"], "label": label})
+            d.send(made, [{**each, "time": time + 200} for each in owed[number]])
+            if (d.status["label_drift"] or {}).get("drifted"):
+                alarms.append(number)
+    assert 110 <= alarms[0] <= 125
