@@ -63,7 +63,7 @@ def _finding(column: Column, i: int, judged: Judgement) -> ColumnDrift:
                 (usual[used], judged.expected.sums[pool, i, used]),
             )
         if DISTRIBUTION in raised:
-            figures["change"] = _change(tests.effect[pool, i], tests.direction[pool, i])
+            figures["change"] = _change(tests.effect[pool, i], tests.direction[pool, i], p - q)
             moved = _moves(binning, p, q)
             figures["provisional"] = bool(judged.provisional[alarms[:, 0], i].all())
     return ColumnDrift(
@@ -78,10 +78,11 @@ def _finding(column: Column, i: int, judged: Judgement) -> ColumnDrift:
     )
 
 
-def _change(effect: Floats, direction: Floats) -> str:
-    test = LOCATION if effect[LOCATION] >= effect[SPREAD] else SPREAD
-    if effect[test] < 0.6 * effect[:3].max():
+def _change(effect: Floats, direction: Floats, gained: Floats) -> str:
+    if max(effect[LOCATION], effect[SPREAD]) < 0.6 * effect[:3].max():
         return "shape"
+    # A far shift piles rows into one end, which scores as spread too.
+    test = SPREAD if effect[SPREAD] > effect[LOCATION] and gained[0] * gained[-1] >= 0 else LOCATION
     words = ("lower", "higher") if test == LOCATION else ("narrower", "wider")
     return words[bool(direction[test] > 0)]
 

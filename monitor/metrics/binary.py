@@ -134,6 +134,10 @@ class Binary(Task[BinarySettings]):
         name = class_of(value)
         if name is None:
             return np.nan
+        if name == "1" and self._negative is None and _is_word(self._positive):
+            raise ValueError(
+                f"is {shown(value)}, but `positive` is {shown(self.settings.positive)}"
+            )
         if name == self._positive or self._negative in (name, None):
             return float(name == self._positive)
         if self.settings.positive is None:

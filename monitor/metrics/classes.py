@@ -143,10 +143,12 @@ def ranked(scores: Floats) -> Floats:
 
 
 def class_of(value: object) -> str | None:
-    """3, 3.0, "3" and "3.0" are one class."""
+    """3, 3.0, "3" and "3.0" are one class, as are true and "True"."""
     name = name_of(value)
     if name is None:
         return None
+    if name in ("True", "TRUE", "False", "FALSE"):
+        return name.lower()
     whole, point, zeros = name.strip().partition(".")
     return (
         whole if point and whole.lstrip("-").isdecimal() and not zeros.strip("0") else name.strip()

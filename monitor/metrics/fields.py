@@ -195,6 +195,8 @@ def coded(values: Values, code: Callable[[Any], float], absent: float) -> Readin
     """
     if all_absent(values):
         return Reading(np.full(len(values), absent), {})
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        values = values[:, 0] if values.shape[1] == 1 else values.tolist()
     unique, index = (
         _distinct_numbers(values) if isinstance(values, np.ndarray) else _distinct(values)
     )

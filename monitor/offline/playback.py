@@ -21,7 +21,7 @@ from monitor.events.formats.records import Records
 from monitor.events.history.base import ROWS, Excerpt, History
 from monitor.events.history.lines import Lines
 from monitor.events.history.table import Table
-from monitor.events.schema import Arrival, Schema
+from monitor.events.schema import Arrival
 from monitor.metrics.fields import Reading
 from monitor.times import DAY, NEVER
 
@@ -92,7 +92,7 @@ def _present(files: list[History], wall: int) -> int:
 
 def _checked(engine: Engine, made: History, came: History | None) -> dict[EventKind, History]:
     for segment in engine.config.segments:
-        made.require(Schema(engine.config, engine.task).key_of(segment))
+        made.require(engine.schema.key_of(segment))
     if came is None:
         return {"predictions": made}
     made.require("id")

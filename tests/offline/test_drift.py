@@ -287,3 +287,13 @@ def test_the_result_as_a_dict_is_plain_json():
     rows = {"x": np.arange(400.0), "plan": ["a", "b"] * 200}
     found = monitor.drift(rows, rows | {"plan": ["c"] * 400}).to_dict()
     assert json.loads(json.dumps(found))["drift"]["plan"]["drifted"] is True
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "word"),
+    [(8, 1, "higher"), (-8, 1, "lower"), (0, 3, "wider"), (0, 0.3, "narrower")],
+)
+def test_a_far_shift_is_not_called_a_change_of_spread(mean, spread, word):
+    rng = np.random.default_rng(0)
+    found = monitor.drift({"x": rng.normal(size=4000)}, {"x": rng.normal(mean, spread, 4000)})
+    assert found.drift["x"].change == word

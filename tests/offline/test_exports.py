@@ -74,7 +74,7 @@ def test_a_model_that_is_only_poor_has_no_note():
     assert evaluate({"label": Y, "score": P[::-1]}, "multiclass").notes == []
 
 
-@pytest.mark.parametrize("task", ["multiclass", "regression", "clustering"])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression", "clustering"])
 def test_arrays_of_one_column_are_read_and_wider_ones_refused(task):
     label, said = Y % 2 * 1.0, P.argmax(1) % 2 * 1.0
     flat = evaluate({"label": label, "prediction": said}, task)
