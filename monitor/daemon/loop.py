@@ -1,5 +1,6 @@
 """The run loop: take what has come, step in batches, commit, and show."""
 
+import gc
 from concurrent.futures import Future
 from time import thread_time
 from typing import Any
@@ -108,6 +109,10 @@ class Loop:
             self.session.close()
             if not self.reloads.use(config, self._open):
                 self._open(old)
+        # The old session was frozen with the libraries, and its cycles would hold its memory.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
 
     def _open(self, config: Config) -> None:
         self.session = self._role(config, self.desk)
