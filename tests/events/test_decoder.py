@@ -241,3 +241,10 @@ def test_a_latency_that_a_data_frame_left_out_does_not_cost_the_prediction():
     with Driver() as driver:
         assert driver.send([{**GOOD[0], "latency": float("nan")}, {**GOOD[1], "latency": 2}]) == []
         assert (driver.window()["n"], driver.window()["metrics"]["latency"]) == (2, 2)
+
+
+def test_a_label_of_1_beside_a_positive_word_is_rejected_and_not_counted_as_negative():
+    with Driver(positive="fraud") as driver:
+        (rejection,) = driver.send([GOOD[0], {**GOOD[1], "label": "fraud"}])
+        assert rejection.fault.message == "`label` is 1, but `positive` is 'fraud'"
+        assert driver.window()["metrics"]["fp"] == 0

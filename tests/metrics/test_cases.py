@@ -112,11 +112,6 @@ def test_a_stray_label_does_not_shut_out_lists_and_names_beside_lists_are_refuse
     assert fields["score"].read([[0.2, 0.8], "[" * 100_000]).problems.keys() == {1}
 
 
-def test_labels_of_0_and_1_beside_a_positive_word_are_refused_and_not_all_negative():
-    with pytest.raises(InputError, match="is 1, but `positive` is 'fraud'"):
-        evaluate("binary", {"positive": "fraud"}, label=[0, 1], score=[0.1, 0.9])
-
-
 def test_a_truth_value_and_its_text_are_one_class():
     found = evaluate("multiclass", {}, label=[True, False], prediction=["True", "FALSE"])
     assert found.metrics["accuracy"] == 1
