@@ -1,5 +1,6 @@
 """Starting experiments, and reading their verdicts."""
 
+import asyncio
 from typing import Any
 
 import msgspec
@@ -15,8 +16,11 @@ from monitor.engine.experiment.watcher import Conflict, Experiments
 from monitor.errors import InputError, shown
 from monitor.experiments.results import ExperimentStatus
 from monitor.experiments.settings import Announcement, Plan
+from monitor.times import NEVER, SECOND
 
 _LARGEST_BODY = 2**16
+#: How long a start waits for Kafka to say whether there is a backlog.
+_PATIENCE = 3 * SECOND
 
 
 def experiment_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
@@ -50,20 +54,41 @@ def experiment_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
     ]
 
 
-async def announce(reader: Reader, model: str, plan: Plan) -> ExperimentStatus:
-    """Start an experiment or a stage, unless it has started. Committed when this returns."""
+async def announce(reader: Reader, model: str, plan: Plan, live: bool = False) -> ExperimentStatus:
+    """Start an experiment or a stage, unless it has started. Committed when this returns.
+
+    `live` says that the caller cannot mean any history that is yet to be sent.
+    """
+    asked = Moment.now()
+    behind = live or await _has_backlog(reader, model, asked.uptime + _PATIENCE)
 
     def action(session: Session) -> ExperimentStatus:
-        experiments = _experiments(session, model)
-        # While an input lags, the newest event that has been read is not the present.
-        holder = session.keepers[model].clock.holder
-        lags = holder is not None and holder.flow in (Flow.BEHIND, Flow.UNREACHABLE)
-        return experiments.announce(plan, Moment.now().wall if lags else None)
+        experiments, clock = _experiments(session, model), session.keepers[model].clock
+        # In a cluster, what the workers have read may have yet to reach the aggregator.
+        held = clock.holder is not None and clock.holder.flow in (Flow.BEHIND, Flow.UNREACHABLE)
+        return experiments.announce(plan, asked.wall, behind or (held and clock.now != NEVER))
 
     try:
         return await reader.ask(action)
     except Conflict as error:
         raise Refusal(409, str(error)) from None
+
+
+async def _has_backlog(reader: Reader, model: str, deadline: int) -> bool:
+    """Whether Kafka has predictions that are not yet read, or has not said by `deadline`."""
+    config = reader.loop.session.config.models.get(model)
+    topics = (
+        [t for t, kind in config.topics.kinds().items() if kind == "predictions"] if config else []
+    )
+    while topics and (kafka := (await reader.current()).health.kafka):
+        present = (topic for topic in topics if not kafka.missing.get(topic))
+        lags = [lag for topic in present for lag in (kafka.lag.get(topic) or {0: None}).values()]
+        if any(lags) or (kafka.reachable and None not in lags):
+            return any(lags)
+        if Moment.now().uptime > deadline:
+            return True
+        await asyncio.sleep(0.1)
+    return False
 
 
 def verdict_of(

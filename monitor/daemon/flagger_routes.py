@@ -52,7 +52,7 @@ def flagger_routes(gate: Gate, reader: Reader) -> list[web.RouteDef]:
         name = f"{payload.stem}-{Moment.now().wall // 1000}"
         baseline = arms.baseline or f"{payload.name}-primary"
         plan = Announcement(name, baseline, arms.candidate or payload.name).plan()
-        return reply(await announce(reader, model, plan))
+        return reply(await announce(reader, model, plan, live=True))
 
     async def judge(request: web.Request) -> web.Response:
         model, payload = await read(request)

@@ -1,11 +1,12 @@
 import json
+import time
 
 import pytest
 
 from monitor.cli.main import main
 from tests.engine.experiment.traffic import split_traffic
 from tests.services.pantau import Pantau
-from tests.services.process import free_port
+from tests.services.process import eventually, free_port
 
 MODEL = {
     "task": "binary",
@@ -19,7 +20,10 @@ TOKEN = {"Authorization": "Bearer open-sesame"}
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    config = {"token": "open-sesame", "models": dict.fromkeys(["m", "bad", "idle"], MODEL)}
+    config = {
+        "token": "open-sesame",
+        "models": dict.fromkeys(["m", "bad", "idle", "flagged"], MODEL),
+    }
     with Pantau(tmp_path_factory.mktemp("daemon"), config) as running:
         yield running
 
@@ -106,3 +110,45 @@ def test_the_gate_fails_with_one_message_when_it_has_no_answer(daemon, capsys):
     ):
         assert main(["verdict", url, "--model", "m", "--candidate", "v2"]) == 2
         assert message in capsys.readouterr().err
+
+
+def labelled(accuracy, start):
+    traffic = split_traffic(1000, {"v1": 0.8, "v2": accuracy}, rate=10_000, start=start)
+    return [{**made, "label": came["label"]} for made, came in zip(*traffic, strict=True)]
+
+
+def is_judged_on_the_sound_rows_alone(daemon, model):
+    eventually(lambda: daemon.status(model)["experiment"]["n"])
+    status = daemon.status(model)["experiment"]
+    return status["verdict"] == "wait" and status["n"] <= 1000
+
+
+def test_flaggers_canary_is_not_judged_on_the_spooled_rows_of_the_last(daemon):
+    hook = {"name": "v2", "checksum": "abc", "metadata": {"baseline": "v1"}}
+    spooled = labelled(0.2, time.time() - 10)
+    assert (
+        daemon.request("POST", "/v1/models/flagged/flagger/start", json.dumps(hook), TOKEN)[0]
+        == 200
+    )
+    daemon.post("flagged", "predictions", spooled + labelled(0.8, time.time()), TOKEN)
+    assert is_judged_on_the_sound_rows_alone(daemon, "flagged")
+
+
+@pytest.mark.parametrize("backlog", [True, False])
+def test_a_start_in_a_new_folder_leaves_out_kafkas_backlog_but_not_history(
+    broker, producer, tmp_path, backlog
+):
+    topic = broker.topic(2)
+    model = {**MODEL, "lateness": "1s", "topics": {"predictions": topic}}
+    config = {"kafka": {"brokers": [broker.address], "group": topic}, "models": {"m": model}}
+
+    def produce(events):
+        producer.send(topic, json.dumps(events).encode())
+        producer.flush()
+
+    if backlog:
+        produce(labelled(0.2, time.time() - 60))
+    with Pantau(tmp_path, config) as daemon:
+        assert put(daemon, "m", PLAN)[0] == 200
+        produce(labelled(0.8, time.time() - 60 * (not backlog)))
+        assert is_judged_on_the_sound_rows_alone(daemon, "m")

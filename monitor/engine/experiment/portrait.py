@@ -89,7 +89,8 @@ def _waiting(trial: Trial, arm: int, variants: list[str]) -> CandidateResult:
     empty = [trial.plan.arms[each] for each in (0, arm) if not counts[each] and each != course.lone]
     if empty:
         strange = [name for name in empty if variants and name not in variants]
-        obstacle = f"the clock has passed no prediction of {' or '.join(map(shown, empty))}"
+        few = "too few predictions" if course.begun == NEVER else "no prediction"
+        obstacle = f"the clock has passed {few} of {' or '.join(map(shown, empty))}"
         if strange:
             others = ", ".join(variants[:10])
             obstacle = f"no prediction has the variant {shown(strange[0])}, only {others}"

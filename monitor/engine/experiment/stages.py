@@ -15,6 +15,11 @@ from monitor.times import FOREVER, NEVER
 
 #: The rest are kept for splits that are announced.
 _MOST_FOUND = MOST_STAGES // 2
+#: Fewer rows of candidates than this may be a smoke test: at the outset, and once an arm has
+#: served alone. No interval is given on fewer than the second, so waiting for them costs nothing.
+_SMOKE_ROWS = 10, 50
+#: More than this are no smoke tests, but an arm that logs almost nothing.
+_MOST_FALSE_STARTS = 5
 
 
 class Course(msgspec.Struct):
@@ -25,6 +30,7 @@ class Course(msgspec.Struct):
     #: Until then: the one arm that has had traffic, and whether that has gone on for long.
     lone: int = -1
     skipping: bool = False
+    false_starts: int = 0
     #: Each later stage's start and number, in order of time.
     edges: list[tuple[int, int]] = []
     found: int = 0
@@ -52,31 +58,34 @@ class Stages:
     def open(self, time: int) -> None:
         insort(self.course.edges, (time, len(self)))
 
-    def begin(self, rows: Rows, plausible: float) -> int | None:
-        """The tick at which a second arm has traffic, if it has.
+    def since_start(self, rows: Rows) -> Rows:
+        return rows.take(rows["time"] >= self.course.start)
+
+    def begin(self, rows: Rows, plausible: float, patience: int | None, until: int) -> int | None:
+        """The tick at which a second arm has traffic, once that is known.
 
         What one arm had alone before that, beyond `plausible` rows, says nothing of a difference
-        and would look like a broken split. Give the same rows again until `skipping` is set.
+        and would look like a broken split. So would a smoke test of a candidate, which is looked
+        for during `patience`. `start` moves past both; give the rows since then again.
         """
         course = self.course
-        if not len(rows):
-            return None
-        if course.lone < 0:
-            course.lone = int(rows["arm"][0])
-        others = np.flatnonzero(rows["arm"] != course.lone)
-        tick = int(rows["tick"][others[0]]) if len(others) else FOREVER
-        alone = rows["tick"][rows["tick"] < tick]
-        if len(alone) > plausible:
-            # Events without times may come an arm to a message, on either side of a tick.
-            apart = len(others) > 0 and tick - alone[0] > 5 * TICK
-            course.skipping |= bool(apart or alone[0] < alone[-1])
-        if not len(others):
-            return None
-        first = rows["tick"] <= tick
-        if course.skipping:
-            first &= rows["arm"] != course.lone
-        course.start = course.begun = int(rows["time"][first].min())
-        return tick
+        while (tick := self._second(rows := self.since_start(rows), plausible)) is not None:
+            rows = self.since_start(rows)
+            if patience is not None and course.false_starts < _MOST_FALSE_STARTS:
+                theirs = rows["tick"][rows["arm"] != 0][: _SMOKE_ROWS[course.skipping]]
+                enough = len(theirs) == _SMOKE_ROWS[course.skipping]
+                sure = min(tick + patience, int(theirs[-1]) if enough else FOREVER)
+                ours = rows["tick"][(rows["arm"] == 0) & (rows["tick"] >= tick)]
+                if len(alone := _alone(ours[ours <= sure], theirs, plausible)):
+                    course.lone, course.skipping = 0, True
+                    course.false_starts += 1
+                    course.start = int(rows["time"][rows["tick"] <= alone[0]].max()) + 1
+                    continue
+                if sure > until:
+                    return None
+            course.start = course.begun = int(rows["time"][rows["tick"] <= tick].min())
+            return tick
+        return None
 
     def watch(self, rows: Rows, until: int) -> None:
         """Start a stage wherever the shares clearly change."""
@@ -95,6 +104,26 @@ class Stages:
                 return
             course.watched, course.counts = end, None
 
+    def _second(self, rows: Rows, plausible: float) -> int | None:
+        """The first tick of a second arm. What is skipped of one arm is skipped of all, also of
+        one whose log comes late."""
+        course = self.course
+        if not len(rows):
+            return None
+        if course.lone < 0:
+            course.lone = int(rows["arm"][0])
+        others = rows["arm"] != course.lone
+        tick = int(rows["tick"][others].min(initial=FOREVER))
+        alone = rows["tick"][rows["tick"] < tick]
+        if len(alone) > plausible:
+            # Events without times may come an arm to a message, on either side of a tick.
+            apart = others.any() and tick - alone[0] > 5 * TICK
+            course.skipping |= bool(apart or alone[0] < alone[-1])
+        if course.skipping:
+            first = rows["time"][others & (rows["tick"] == tick)]
+            course.start = int(first.min() if len(first) else rows["time"].max() + 1)
+        return tick if others.any() else None
+
     def _change(self, ticks: Ints, arms: Ints) -> int | None:
         if not len(ticks):
             return None
@@ -109,3 +138,11 @@ class Stages:
         change, anchors = first_change(through, counts[1:], self.course.found)
         self.course.counts = np.concatenate([through[-1:], anchors])
         return None if change is None else int(ticks[new][change - 1])
+
+
+def _alone(ours: Ints, theirs: Ints, plausible: float) -> Ints:
+    """Those of our ticks by which we have had too many rows, in several ticks, and they none."""
+    ours = ours[~np.isin(ours, theirs)]
+    run = theirs.searchsorted(ours)
+    first = run.searchsorted(run)
+    return ours[(np.arange(len(ours)) - first >= plausible) & (ours > ours[first])]

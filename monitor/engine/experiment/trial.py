@@ -87,7 +87,9 @@ class Trial:
     def take(self, tallied: Mapping[str, Rows]) -> None:
         for name, queue in ((SEEN, self._seen), (LATE, self._late)):
             if rows := tallied.get(name):
-                queue.add(self.prompt.stamped(in_arms(self._since_start(rows), self.plan.arms)))
+                queue.add(
+                    self.prompt.stamped(in_arms(self.stages.since_start(rows), self.plan.arms))
+                )
         if rows := tallied.get(CLOSED):
             self._held = Rows.concat(
                 [self._held, self.closed.stamped(in_arms(rows, self.plan.arms))]
@@ -154,22 +156,21 @@ class Trial:
         after, self.settled = self.settled, self.closed.pace.position
         return self._purchases.settle(after, until, ended) if self.site.per_unit else Counter()
 
-    def _since_start(self, rows: Rows) -> Rows:
-        return rows.take(rows["time"] >= self.stages.course.start)
-
     def _advance_prompt(self, until: int, complete: bool) -> None:
         lane, course = self.prompt, self.stages.course
         for stop in self._seen.stops(lane.pace.position, until):
             after = lane.pace.position
             rows = self._seen.due(after, stop) or self._nothing
             if course.begun == NEVER:
-                tick = self.stages.begin(rows, self._plausible_lead())
+                tick = self._begin(rows, FOREVER if complete and stop == until else stop)
                 if tick is None:
-                    lane.pace.position = stop if course.skipping else after
+                    if course.skipping:
+                        kept = self.stages.since_start(rows)["tick"]
+                        lane.pace.position = int((kept - TICK).min(initial=stop))
                     continue
                 rows = rows.assign({"tick": np.maximum(rows["tick"], tick)})
-            rows = self._since_start(rows)
-            late = self._since_start(self._late.due(after, stop) or self._nothing)
+            rows = self.stages.since_start(rows)
+            late = self.stages.since_start(self._late.due(after, stop) or self._nothing)
             if not self.site.rule.paired:
                 self.stages.watch(rows, stop)
             forced = min(self.end, until) if complete else self.end
@@ -179,8 +180,11 @@ class Trial:
 
     def _advance_closed(self, until: int, complete: bool) -> None:
         course, held = self.stages.course, self._held
+        if course.begun == NEVER:
+            # The rows that the prompt lane has yet to take or skip may turn out to count.
+            until = min(until, self.prompt.pace.position)
         if until < self.closed.pace.position or (course.begun == NEVER and not course.skipping):
-            self._held = self._since_start(held)
+            self._held = self.stages.since_start(held)
             return
         due = held["tick"] <= until
         self._held = held.take(np.flatnonzero(~due)) or self._nothing
@@ -189,11 +193,14 @@ class Trial:
         ending = self.end <= self.prompt.pace.position or not complete
         self.closed.advance(rows, until, self._feed_closed, self.end if ending else until)
 
-    def _plausible_lead(self) -> float:
-        """How many rows one arm may have before any other has one, by chance."""
-        if self.site.rule.paired:
-            return 10
-        return 200 if self.plan.shares is None else 10 / max(1 - max(self.plan.shares), 1e-3)
+    def _begin(self, rows: Rows, until: int) -> int | None:
+        rule, shares = self.site.rule, self.plan.shares
+        if not rule.paired and shares is None:
+            # Any shares are plausible, and a change in them is a stage.
+            return self.stages.begin(rows, 200, None, until)
+        # How many rows one arm may have while no other has one, by chance.
+        lead = 10 if shares is None else 10 / max(1 - max(shares), 1e-3)
+        return self.stages.begin(rows, lead, rule.max_duration or FOREVER, until)
 
     def _feed_prompt(self, late: Rows, rows: Rows, ticks: Ints, real: int) -> dict[str, Array]:
         rows = rows.assign(

@@ -41,6 +41,8 @@ class Record(msgspec.Struct):
     #: The last experiment that a config asked for.
     configured: Plan | None = None
     ended: int = 0
+    #: Whether an announcement has ever found the predictions up to date, so they are no history.
+    live: bool = False
 
 
 class Experiments(Watcher):
@@ -88,9 +90,17 @@ class Experiments(Watcher):
         if self._settings.baseline is not None:
             self._configure(self._settings.plan())
 
-    def announce(self, plan: Plan, time: int | None = None) -> ExperimentStatus:
-        """Start an experiment or a stage of it, at `time` or after the newest prediction."""
+    def announce(self, plan: Plan, wall: int = NEVER, behind: bool = False) -> ExperimentStatus:
+        """Start an experiment or a stage of it, after the newest prediction.
+
+        If older ones may still be on their way (`behind`), it starts no sooner than `wall`.
+        """
         self._catch_up()
+        fresh = wall - self._newest <= MINUTE
+        if fresh and wall != NEVER:
+            self._record.live = self._unsaved = True
+        # A backlog in a sender's spool shows only as live traffic that has stopped.
+        time = wall if behind or (self._record.live and not fresh) else None
         current = self._record.plan
         plan = self._for_design(plan)
         if current and current.name == plan.name:
@@ -254,7 +264,7 @@ class Experiments(Watcher):
 
     def _next(self, time: int | None) -> int:
         """When a change takes effect. Before any prediction, that is from the start of history."""
-        return NEVER + 1 if self._newest == NEVER else max(self._newest + 1, time or NEVER)
+        return max(self._newest + 1, time or NEVER)
 
     def _ramp(self, plan: Plan, time: int | None) -> None:
         trial = self._trial
@@ -267,7 +277,7 @@ class Experiments(Watcher):
             raise Conflict(f"An experiment may have {MOST_STAGES} stages. Start a new one.")
         # A stage that was dated by the wall clock may still lie ahead.
         at = max([self._next(time), *(spell.start for spell in trial.exposures.spells[-2:-1])])
-        if self._newest < trial.stages.course.start:
+        if at <= trial.stages.course.start:
             trial.exposures.spells[-1].shares = shares
         else:
             trial.stages.open(at)

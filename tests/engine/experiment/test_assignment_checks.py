@@ -1,12 +1,21 @@
 """Sample ratios, stages, contamination, and values per unit."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
 from monitor.engine.experiment.watcher import Experiments
 from monitor.experiments.settings import Plan
 from tests.engine.driver import T0
-from tests.engine.experiment.traffic import driver, feed, rounded, run, split_traffic
+from tests.engine.experiment.traffic import (
+    driver,
+    feed,
+    rounded,
+    run,
+    shadow_traffic,
+    split_traffic,
+)
 
 SAME, EVEN = {"v1": 0.8, "v2": 0.8}, {"v1": 0.5, "v2": 0.5}
 PER_UNIT = {"values": {"revenue": {"per": "unit", "missing": 0}}}
@@ -20,6 +29,9 @@ def announce(d, *shares):
     ("sent", "planned", "verdict"),
     [
         ([0.6, 0.4], [1, 1], "invalid"),
+        ([0.55, 0.45], [1, 1], "invalid"),
+        ([0.995, 0.005], [1, 1], "invalid"),
+        ([0.005, 0.995], [1, 1], "invalid"),
         ([0.95, 0.05], [95, 5], "wait"),
         ([0, 0.5, 0.5], [1, 1, 1], "invalid"),
     ],
@@ -62,6 +74,65 @@ def test_history_from_before_the_candidate_is_left_out(split, cuts):
     with driver(split=split) as d:
         status = run(d, before[0] + during[0], before[1] + during[1], **cuts)
     assert status["verdict"] == "wait" and 1490 <= status["n"] <= 1500
+
+
+@pytest.mark.parametrize(
+    ("times", "size", "verdict"),
+    [
+        ([-1], 1, "wait"),
+        ([0.1], 9, "wait"),
+        ([10], 49, "wait"),
+        ([3, 6, 9, 12, 15], 2, "wait"),
+        ([1, 4, 7, 10, 13, 16], 1, "invalid"),
+    ],
+)
+def test_a_few_smoke_tests_before_the_router_changes_are_left_out(times, size, verdict):
+    before, during = split_traffic(1000, {"v1": 0.3}), split_traffic(1500, SAME, start=T0 + 20)
+    tests = [split_traffic(size, {"v2": 0}, rate=500, start=T0 + time) for time in times]
+    traffic = [
+        sorted(chain(*parts), key=lambda event: event["time"])
+        for parts in zip(before, during, *tests, strict=True)
+    ]
+    found = []
+    for cuts in ({}, {"seconds": 1.7, "restart": True}):
+        with driver(split=EVEN) as d:
+            found.append(rounded(run(d, *traffic, **cuts)))
+    assert found[0] == found[1] and found[0]["verdict"] == verdict
+    assert verdict == "invalid" or 1490 <= found[0]["n"] <= 1500
+
+
+def test_a_smoke_test_does_not_make_a_shadow_look_as_if_it_skipped_requests():
+    predictions, outcomes = shadow_traffic(4000, 0.04, 0.01)
+    kept = [p for p in predictions if p["variant"] == "v1" or p["id"] == 100 or p["id"] >= 1000]
+    with driver(design="shadow") as d:
+        assert run(d, kept, outcomes, seconds=3)["verdict"] == "promote"
+
+
+def test_a_candidate_that_takes_all_traffic_from_the_baseline_is_invalid():
+    before, after = split_traffic(500, {"v1": 0.8}), split_traffic(900, {"v2": 0.8}, start=T0 + 10)
+    with driver(split=EVEN) as d:
+        feed(d, before[0] + after[0], before[1] + after[1], seconds=2)
+        assert d.status["experiment"]["verdict"] == "invalid"
+
+
+@pytest.mark.parametrize("slow", ["v1", "v2"])
+@pytest.mark.parametrize("pace", [1000, 2])
+def test_what_was_skipped_of_one_arm_is_skipped_of_a_log_that_comes_late(slow, pace):
+    """The log is shipped from second 20 on, at `pace` times the speed of the traffic."""
+    predictions, outcomes = split_traffic(4000, SAME)
+    batches = [([], []) for _ in range(82)]
+    for made, came in zip(predictions, outcomes, strict=True):
+        age = made["time"] - T0
+        sent = max(age, 20 + age / pace) if made["variant"] == slow else age
+        batches[int(sent)][0].append(made)
+        batches[int(age) + 2][1].append(came)
+    with driver(split=EVEN) as d:
+        for batch in batches:
+            d.send(*batch)
+            d.commit()
+        status = run(d, [])
+    assert status["verdict"] == "wait" and status["n"] >= 2000
+    assert status["arms"]["v2"]["share"] == pytest.approx(0.5, abs=0.03)
 
 
 @pytest.mark.parametrize(("later", "n"), [(1, 2000), (3600, 0)])

@@ -9,7 +9,7 @@ from monitor.engine.streams import Needs
 from monitor.experiments.settings import Plan
 from monitor.summary import codec
 from monitor.summary.rows import Rows
-from monitor.times import DAY, NEVER
+from monitor.times import DAY, NEVER, SECOND
 from tests.engine.driver import T0, Driver
 from tests.engine.experiment.traffic import PLAN, driver, feed, rounded, run, split_traffic
 
@@ -44,6 +44,27 @@ def test_a_new_experiment_inherits_neither_the_verdict_nor_the_rows_of_the_last(
         stopped, first = watcher(d).past()
         assert (stopped.verdict, stopped.n, first.to_dict()) == ("inconclusive", 1000, won)
         assert "'third' took its place" in stopped.reason
+
+
+@pytest.mark.parametrize(("live", "behind", "n"), [(0, 0, 2000), (1, 0, 1000), (0, 1, 1000)])
+def test_a_backlog_from_before_a_start_is_left_out_unless_it_may_be_history(live, behind, n):
+    with driver() as d:
+        feed(d, *split_traffic(500, SAME))
+        wall = (T0 + 11) * SECOND if live else d.wall
+        watcher(d).announce(Plan("old", ("v1", "v2"), None), wall)
+        d.restart()
+        watcher(d).announce(Plan("new", ("v1", "v2"), None), (T0 + 100) * SECOND, behind)
+        assert run(d, *split_traffic(2000, SAME, start=T0 + 80))["n"] == n
+
+
+def test_a_start_and_a_ramp_behind_a_backlog_keep_their_times_in_a_new_folder():
+    with driver() as d:
+        for time, shares in ((20, (0.9, 0.1)), (60, (0.5, 0.5))):
+            watcher(d).announce(Plan("new", ("v1", "v2"), shares), (T0 + time) * SECOND, True)
+        feed(d, *split_traffic(1000, {"v1": 0.9, "v2": 0.3}))
+        feed(d, *split_traffic(2000, SAME, [0.9, 0.1], start=T0 + 20, seed=1))
+        status = run(d, *split_traffic(2000, SAME, start=T0 + 60))
+    assert (status["verdict"], status["stages"], status["n"]) == ("wait", 2, 4000)
 
 
 def test_a_repeat_changes_nothing_and_a_contradiction_is_refused():
