@@ -9,7 +9,8 @@ from monitor.drift.expectation import SCORE_BINS
 from monitor.metrics.contract import Metric, Task
 from monitor.metrics.multiclass import MATRIX, Multiclass
 from monitor.summary.arrays import Floats, ratio
-from monitor.summary.table import Table, positions
+from monitor.summary.grid import positions
+from monitor.summary.table import Table
 
 #: A gradient costs the square of the cells.
 _MOST_CELLS = 128

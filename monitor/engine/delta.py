@@ -15,8 +15,9 @@ from monitor.events.schema import units_of
 from monitor.store.letters import Letter
 from monitor.summary import codec
 from monitor.summary.arrays import Ints
+from monitor.summary.grid import few_positions, positions
 from monitor.summary.rows import Rows
-from monitor.summary.table import Table, few_positions, positions
+from monitor.summary.table import Table
 from monitor.times import FOREVER, NEVER
 
 #: The column with the variant that a row is shown under: its own, or the overflow's.

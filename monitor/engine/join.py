@@ -33,8 +33,8 @@ from monitor.events.schema import Schema, value_column
 from monitor.metrics.contract import Task
 from monitor.store.folder import Folder, Section, fingerprint
 from monitor.summary.arrays import Array, Ints, Mask
+from monitor.summary.grid import positions
 from monitor.summary.rows import Rows, present
-from monitor.summary.table import positions
 from monitor.times import NEVER
 
 OUTCOME_STATES = ("pending", "late", "matched", "unmatched")

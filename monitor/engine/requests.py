@@ -13,8 +13,8 @@ from monitor.engine.matching import answered, pair, timely
 from monitor.engine.pending import Found, Pending
 from monitor.engine.streams import REQUESTS, Streams
 from monitor.summary.arrays import Ints
+from monitor.summary.grid import positions
 from monitor.summary.rows import Rows
-from monitor.summary.table import positions
 
 
 def touches(predictions: Rows, outcomes: Rows, tick: int, ends: bool) -> Rows:

@@ -9,7 +9,7 @@ from monitor.engine.delta import Sighting
 from monitor.metrics.fields import hash_of
 from monitor.metrics.multiclass import OTHER
 from monitor.summary.arrays import Ints
-from monitor.summary.table import few_positions
+from monitor.summary.grid import few_positions
 
 OTHER_CODE = hash_of(OTHER)
 #: The segment of predictions that lack the field.

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from monitor.summary.arrays import Ints, Mask
-from monitor.summary.table import positions
+from monitor.summary.grid import positions
 from monitor.times import DAY, FOREVER, MINUTE, NEVER, SECOND
 
 #: How many outcomes the traffic in a gap should have brought before the gap means anything.

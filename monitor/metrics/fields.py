@@ -17,8 +17,8 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.errors import shown
 from monitor.summary.arrays import Array, Floats, Ints
+from monitor.summary.grid import positions
 from monitor.summary.rows import objects
-from monitor.summary.table import positions
 
 #: Python values with None for absent, or a numeric array from a column with none absent.
 Values = Sequence[Any] | Array

@@ -8,7 +8,8 @@ from monitor.metrics.contract import Details, Measure, Metric, Settings, Tally, 
 from monitor.metrics.fields import Field, Problems, numbers, optional_numbers
 from monitor.metrics.means import QUANTILES, mean_metric, mean_of, quantile, total_of
 from monitor.summary.arrays import Floats, ratio
-from monitor.summary.kinds import Moments, Sums
+from monitor.summary.kinds import Sums
+from monitor.summary.moments import Moments
 from monitor.summary.rows import Rows
 from monitor.summary.table import Cells, Table
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.summary.arrays import Floats, Ints, firsts, ranges
-from monitor.summary.table import Table, positions
+from monitor.summary.grid import positions
+from monitor.summary.table import Table
 
 _STEP = 1e-6
 _NUDGED_CELLS = 2**17

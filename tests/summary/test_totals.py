@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from monitor.metrics.curves import SCORES
 from monitor.summary import codec
-from monitor.summary.kinds import Histogram, Moments, Sample, Sums
-from monitor.summary.table import Cells, Table, counted, few_positions, ordinals, positions
+from monitor.summary.grid import few_positions, positions
+from monitor.summary.kinds import Histogram, Sample, Sums
+from monitor.summary.moments import Moments
+from monitor.summary.table import Cells, Table, counted, ordinals
 
 SEEDS = st.integers(0, 2**32 - 1)
 KINDS = {

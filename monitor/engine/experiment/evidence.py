@@ -21,9 +21,10 @@ from monitor.experiments.rule import OPENING, Gauge
 from monitor.experiments.spread import Totals
 from monitor.store.folder import Section
 from monitor.summary.arrays import Floats, Ints, Mask
+from monitor.summary.grid import positions
 from monitor.summary.kinds import Histogram, Sums
 from monitor.summary.rows import Rows, present
-from monitor.summary.table import Table, chain, positions
+from monitor.summary.table import Table, chain
 from monitor.summary.variance import Entries, Gram
 
 MOST_STAGES = 64

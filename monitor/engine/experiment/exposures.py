@@ -13,8 +13,8 @@ from monitor.engine.experiment.units import UnitStore
 from monitor.experiments.shares import ALARM, doubtful, mismatch, mismatch_between
 from monitor.store.folder import Section
 from monitor.summary.arrays import Array, Floats, Ints, Mask, firsts, ratio
+from monitor.summary.grid import positions
 from monitor.summary.rows import Rows
-from monitor.summary.table import positions
 from monitor.times import NEVER
 
 ARM_BITS = 5

@@ -11,8 +11,8 @@ from monitor.experiments.rule import Rule
 from monitor.metrics.contract import Task
 from monitor.metrics.fields import hash_of
 from monitor.summary.arrays import Ints
+from monitor.summary.grid import positions
 from monitor.summary.rows import Rows, blank, present, stack
-from monitor.summary.table import positions
 from monitor.times import NEVER
 
 _COMMON = ("at", "time", "id", "unit", "weight", "variant")

@@ -18,8 +18,8 @@ from monitor.experiments.rule import OPENING
 from monitor.store.folder import Section
 from monitor.store.log import Log
 from monitor.summary.arrays import Array, Floats, Ints
+from monitor.summary.grid import positions
 from monitor.summary.rows import Rows
-from monitor.summary.table import positions
 from monitor.times import FOREVER, NEVER
 
 #: In place of a stage and an arm: the outcome feed was down while the unit's wait ran.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from monitor.summary.arrays import Floats, Ints
-from monitor.summary.table import Table, positions
+from monitor.summary.grid import positions
+from monitor.summary.table import Table
 
 
 class Register:

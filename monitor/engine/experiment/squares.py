@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.summary import variance
 from monitor.summary.arrays import Floats, Ints
-from monitor.summary.table import positions
+from monitor.summary.grid import positions
 from monitor.summary.variance import Entries
 
 #: A matrix of units by columns is quicker than entries, with few columns and many at each look.

@@ -12,8 +12,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from monitor.summary.arrays import Array, Floats, Ints, distinct, firsts, ranges
+from monitor.summary.grid import positions
 from monitor.summary.kinds import Kind
-from monitor.summary.table import Cells, Table, chain, gather, ordinals, positions
+from monitor.summary.table import Cells, Table, chain, gather, ordinals
 
 #: The columns before the features. A layout is a hash of the features' names, and then their
 #: number in the low `COLUMN_BITS`. Only points of one layout can be compared.

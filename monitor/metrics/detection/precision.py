@@ -13,8 +13,9 @@ from scipy.sparse import csr_array
 
 from monitor.metrics.detection.matching import EVERY_THRESHOLD, THRESHOLDS
 from monitor.summary.arrays import Floats, Ints, distinct, firsts, ratio
+from monitor.summary.grid import positions
 from monitor.summary.kinds import Histogram
-from monitor.summary.table import Cells, Table, gather, positions
+from monitor.summary.table import Cells, Table, gather
 
 RECALLS = np.linspace(0, 1, 101)
 _CLASS_SHIFT = 2 * THRESHOLDS

@@ -23,8 +23,9 @@ from monitor.offline.comparison.totals import (
     Totals,
 )
 from monitor.summary.arrays import Floats, ratio
+from monitor.summary.grid import positions
 from monitor.summary.kinds import Sums
-from monitor.summary.table import Table, positions
+from monitor.summary.table import Table
 from monitor.summary.variance import Gram
 
 #: A result this small beside the terms that it was summed from is rounding.

@@ -11,7 +11,7 @@ from monitor.metrics import fields
 from monitor.offline.cluster import by_file
 from monitor.offline.comparison.totals import Columns, Totals, earliest, gathered, totals_of
 from monitor.summary.arrays import Ints
-from monitor.summary.table import positions
+from monitor.summary.grid import positions
 
 
 def read_sample(

@@ -16,7 +16,7 @@ from monitor.events.files import Batch, Source
 from monitor.experiments.settings import MOST_CANDIDATES
 from monitor.metrics import fields
 from monitor.summary.arrays import Floats, Ints
-from monitor.summary.table import positions
+from monitor.summary.grid import positions
 
 #: The amounts. `KNOWN` counts the rows that have a covariate.
 ROWS, VALUE, NOT_ZERO, NOT_BINARY, COVARIATE, KNOWN = range(6)

@@ -14,7 +14,7 @@ from monitor.offline.evaluation import payoffs
 from monitor.offline.evaluation.plan import Plan
 from monitor.offline.evaluation.results import Figures
 from monitor.summary.arrays import Floats, defined, ratio
-from monitor.summary.kinds import Moments
+from monitor.summary.moments import Moments
 from monitor.summary.rows import Rows
 from monitor.summary.table import Table
 

@@ -18,7 +18,8 @@ from monitor.metrics.means import LATENCY
 from monitor.offline.evaluation.feed import Feed
 from monitor.offline.evaluation.plan import Plan
 from monitor.summary.arrays import Array, Ints, distinct, firsts
-from monitor.summary.kinds import FINEST_SHIFT, LIVE_BINS, Histogram, Kind, Moments, Sums
+from monitor.summary.kinds import FINEST_SHIFT, LIVE_BINS, Histogram, Kind, Sums
+from monitor.summary.moments import Moments
 from monitor.summary.table import Cells, Table
 
 #: A column and one of its values; `WHOLE` is every row.

@@ -10,7 +10,8 @@ from monitor.metrics.binary_metrics import calibration_gaps
 from monitor.metrics.contract import Metric
 from monitor.metrics.means import quantile
 from monitor.summary.arrays import Array, Floats, Ints, distinct, firsts
-from monitor.summary.table import Table, positions
+from monitor.summary.grid import positions
+from monitor.summary.table import Table
 
 #: Scores are merged into this many bins of equal weight for each class, shared among classes.
 _QUANTILES = 96

@@ -19,8 +19,9 @@ from monitor.offline.evaluation.options import RESAMPLES
 from monitor.offline.evaluation.piles import BLOCK_BINS, Pile, strata
 from monitor.offline.evaluation.plan import Plan
 from monitor.summary.arrays import Floats, distinct
+from monitor.summary.grid import positions
 from monitor.summary.kinds import Histogram
-from monitor.summary.table import Table, positions
+from monitor.summary.table import Table
 
 _MANY_CLASSES, _RARE_ROWS = 10, 20
 _CELLS_AT_ONCE = 2**18

@@ -1,0 +1,100 @@
+"""Rows of integers: their order, and which are the same."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from monitor.summary.arrays import Ints, Mask, firsts
+
+
+class Grid:
+    """Rows of integers as points of a grid, numbered in the order in which they sort."""
+
+    def __init__(self, columns: Sequence[Ints]) -> None:
+        self._columns = columns
+        # On short columns, `argmin` takes a fifth of the time of `min`.
+        self._lows = [column.item(column.argmin()) for column in columns]
+        highs = (column.item(column.argmax()) for column in columns)
+        self._spans = [high - low + 1 for low, high in zip(self._lows, highs, strict=True)]
+        self.size = prod(self._spans)
+        #: Whether a pass over all the points is quicker than a sort of the rows.
+        self.dense = self.size <= 8 * len(columns[0]) + 1024
+
+    def numbers(self) -> Ints:
+        numbers = None
+        for column, low, span in zip(self._columns, self._lows, self._spans, strict=True):
+            if span > 1 and numbers is None:
+                numbers = np.subtract(column, low, dtype=np.int64)
+            elif span > 1 and numbers is not None:
+                numbers *= span
+                numbers -= low
+                numbers += column
+        return np.zeros(len(self._columns[0]), np.int64) if numbers is None else numbers
+
+    def rows(self, numbers: Ints) -> list[Ints]:
+        """The inverse of `numbers`."""
+        columns, stride = [], self.size
+        for low, span in zip(self._lows, self._spans, strict=True):
+            stride //= span
+            digit = numbers // stride
+            columns.append(digit + low)
+            if span > 1 and stride > 1:
+                numbers = numbers - digit * stride
+            elif span > 1:
+                numbers = 0 * numbers
+        return columns
+
+    def order(self) -> tuple[Ints, Mask]:
+        """The order of the rows, and which of them then differ from the one before."""
+        count = len(self._columns[0])
+        if self.size << (bits := count.bit_length()) < 2**63:
+            # With each row's place in its low bits, a plain sort does, in a third of the time.
+            numbers = self.numbers()
+            numbers <<= bits
+            numbers |= np.arange(count)
+            numbers.sort()
+            return numbers & ((1 << bits) - 1), firsts(numbers >> bits)
+        if self.size < 2**63:
+            order = (numbers := self.numbers()).argsort()
+            return order, firsts(numbers[order])
+        varying = [each for each in zip(self._columns, self._spans, strict=True) if each[1] > 1]
+        order = varying[-1][0].argsort()
+        for column, span in varying[-2::-1]:
+            # NumPy sorts 16-bit integers by radix.
+            narrow = (column - column.min()).astype(np.uint16) if span <= 2**16 else column
+            order = order[narrow[order].argsort(kind="stable")]
+        return order, firsts(*(column[order] for column, _ in varying))
+
+
+def positions(columns: Sequence[Ints]) -> tuple[list[Ints], Ints]:
+    """The sorted distinct rows of the columns, and each row's position among them."""
+    if not len(columns[0]):
+        return list(columns), np.zeros(0, np.int64)
+    grid = Grid(columns)
+    if grid.dense:
+        numbers, rank = grid.numbers(), np.zeros(grid.size, np.int64)
+        rank[numbers] = 1
+        used = (rank > 0).nonzero()[0]
+        rank[used] = np.arange(len(used))
+        return grid.rows(used), rank[numbers]
+    order, new = grid.order()
+    position = np.empty(len(order), np.int64)
+    position[order] = new.cumsum() - 1
+    example = order[new.nonzero()[0]]
+    return [column[example] for column in columns], position
+
+
+def few_positions(column: Ints) -> tuple[Ints, Ints]:
+    """`positions` for a column with few distinct values, however far apart, such as hashes."""
+    low, high = int(column.min()), int(column.max())
+    if low == high:
+        return column[:1], np.zeros(len(column), np.int64)
+    # Their top bits nearly always tell them apart, and need no sorting.
+    dropped = max((high - low).bit_length() - len(column).bit_length(), 0)
+    _, place = positions([column >> dropped])
+    values = np.empty(place.max() + 1, np.int64)
+    values[place] = column
+    if dropped and (values[place] != column).any():
+        (values,), place = positions([column])
+    return values, place

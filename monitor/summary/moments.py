@@ -1,0 +1,98 @@
+"""A kind of table for a spread, which stays right however far the values lie from zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from monitor.summary.arrays import Floats, Ints, distinct, firsts
+from monitor.summary.kinds import Kind, summed_at_once
+from monitor.summary.table import Cells, Table, chain, gather, ordinals
+
+
+@dataclass(frozen=True)
+class Moments(Kind):
+    """Σw, Σw(x - c) and Σw(x - c)² as keys 0, 1 and 2, with the centre c as their bin.
+
+    Raw sums of squares lose the spread of values near 1e9. Each batch brings its own centre,
+    so no offset has to be agreed between workers or stored; adding moves sums to one centre.
+    Values so far out that they would swallow the others keep a centre of their own magnitude.
+    """
+
+    #: A plain sum that a metric needs in the same table.
+    BESIDE: ClassVar[int] = 3
+
+    @staticmethod
+    def beside(amount: Floats) -> Cells:
+        return Cells(Moments.BESIDE, amount, np.ldexp(1.0, 12 * _lanes(amount)))
+
+    @staticmethod
+    def cells(values: Floats) -> list[Cells]:
+        centre = np.empty(len(values))
+        lane = _lanes(values)
+        for each in distinct(lane):
+            inside = values[lane == each]
+            centre[lane == each] = np.median(inside[:: max(1, len(inside) // 999)])
+        off = values - centre
+        return [Cells(0, 1.0, centre), Cells(1, off, centre), Cells(2, off * off, centre)]
+
+    @staticmethod
+    def spread(table: Table) -> Floats:
+        """Σw(x - mean)²; exactly zero where only rounding is left."""
+        weight = table.only(0)
+        anchor = weight.values()[np.abs(weight.amount).argmax(-1)] if len(weight) else 0.0
+        away = table.values() - np.expand_dims(anchor, -1)
+        n, first, second = (
+            (table.amount * _moved(table.key, away, power)).sum(-1) for power in range(3)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            spread = second - first * first / n
+        return np.where(spread > 1e-11 * second, spread, 0.0)
+
+    def total(self, cells: Sequence[Cells], weight: Floats, group: Ints | None = None) -> Table:
+        parts = []
+        for part in cells:
+            # Nearly always a batch has one centre, and then its sums need no sorting.
+            centre = part.value
+            alike = centre is not None and len(centre) and centre.min() == centre.max()
+            summed = summed_at_once([part], weight, group) if alike else None
+            if summed and centre is not None:
+                parts.append(replace(summed, bin=summed.bin + ordinals(centre[:1])))
+            else:
+                parts.append(self.loose(part, weight, group))
+        return self.settle(chain(parts))
+
+    def settle(self, cells: Table) -> Table:
+        table = gather(cells)
+        if not len(table):
+            return table
+        centre = table.values()
+        lane = _lanes(centre)
+        heaviest = np.lexsort((-np.abs(table.amount), table.key, lane, table.group))
+        new = firsts(table.group[heaviest], lane[heaviest])
+        target = np.empty(len(table), np.int64)
+        target[heaviest] = heaviest[new][np.cumsum(new) - 1]
+        away = np.where(table.key == self.BESIDE, 0.0, centre - centre[target])
+        if not away.any():
+            return table
+        moved = [
+            Table(
+                table.group,
+                np.full(len(table), power),
+                table.bin[target],
+                table.amount * _moved(table.key, away, power),
+            )
+            for power in range(3)
+        ]
+        return gather(chain([*moved, table.take(table.key == self.BESIDE)]))
+
+
+def _lanes(values: Floats) -> Ints:
+    return np.maximum(np.frexp(values)[1].astype(np.int64), 0) // 12
+
+
+def _moved(key: Ints, away: Floats, power: int) -> Floats:
+    """What a moment of order `key` adds to the one of order `power`, about a centre `away`."""
+    factor = np.where((key == 1) & (power == 2), 2.0, 1.0) * (key <= power)
+    return np.asarray(factor * away ** np.maximum(power - key, 0))
