@@ -16,6 +16,8 @@ _ROWS, _SECONDS = "delay/rows/", "delay/seconds/"
 _FEWEST = 20
 #: The share of a class's labels that may be lacking.
 _LACKING = 0.1
+#: Binary metrics that the mix of classes cannot move.
+WITHIN_CLASS = ("recall", "specificity", "fpr", "roc_auc", "balanced_accuracy")
 
 
 def counters(labelled: Rows) -> dict[str, int]:
@@ -41,4 +43,4 @@ def lagging(counts: Mapping[str, int], wait: int, age: int, window: int) -> bool
         return age < wait and pending > _LACKING * labelled
     slowest = max(mean * (1 - noise) for mean, noise in means)
     quickest = min(mean * (1 + noise) for mean, noise in means)
-    return max(age, 0) < min((slowest - quickest) / _LACKING, wait + window)
+    return max(age, 0) < min((slowest - quickest) / _LACKING, min(wait, 3 * slowest) + window)

@@ -189,6 +189,8 @@ class Snapshots:
         config, ledger = self._config, self._ledger
         if not (self._racing and config.objectives and variant in ledger.variants.first):
             return False
+        if window == ALL and not ledger.counts["predictions/pending"]:
+            return False
         age = ledger.marks.now - ledger.variants.first[variant]
         length = config.window_lengths.get(window, FOREVER)
         return delays.lagging(ledger.counts, config.outcomes.wait, age, length)
@@ -206,7 +208,9 @@ class Snapshots:
             return [replace(folds, amount=(1 - np.eye(FOLD_COUNT + 1, FOLD_COUNT)) @ folds.amount)]
 
         if self._young(variant, window):
-            metrics = {**metrics, **dict.fromkeys(self._task.labelled.metrics)}
+            free = delays.WITHIN_CLASS if self._config.task == "binary" else ()
+            held = (name for name in self._task.labelled.metrics if name not in free)
+            metrics = {**metrics, **dict.fromkeys(held)}
         books = self._books(variant, FOLDS, window)
         only = None if set(limits) & set(self._task.derived) else list(limits)
         within, beside = (self._values(books, spread, only) for spread in (alone, without))

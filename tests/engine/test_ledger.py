@@ -184,6 +184,16 @@ class TestObjectives:
                     driver.restart()
         assert min(breaches, default=None) == first
 
+    def test_what_the_mix_of_classes_cannot_move_does_not_wait_nor_does_a_finished_run(self):
+        made = [{"id": i, "time": T0, "score": 0.9} for i in range(400)]
+        came = [{"id": i, "time": T0 + i % 2 * DAY, "label": i % 2} for i in range(400)]
+        with Driver(objectives={"fpr": 0.1, "precision": 0.9}, outcomes={"wait": "7d"}) as driver:
+            driver.send(made, came[::2])
+            found = driver.window()["objectives"]
+            assert (found["fpr"]["breached"], found["precision"]["breached"]) == (True, None)
+            driver.send([], came[1::2])
+            assert driver.window()["objectives"]["precision"]["breached"]
+
     def test_users_who_repeat_are_no_more_evidence(self):
         assert not self.breached(np.arange(4000) % 5 > 0, users=40)
 
