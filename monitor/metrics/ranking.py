@@ -21,7 +21,7 @@ from monitor.summary.table import Table
 
 ROWS, NDCG, MRR, MAP, PRECISION, RECALL, HIT = range(7)
 _ITEM_KEYS = ("id", "item", "item_id", "doc_id")
-_GRADE_KEYS = ("grade", "relevance", "rel", "relevant", "gain", "clicked", "rating", "score")
+_GRADE_KEYS = ("grade", "relevance", "rel", "gain", "rating", "relevant", "clicked", "score")
 #: With exponential gains, a higher grade would overflow.
 _HIGHEST_GRADE = {"linear": 1e100, "exponential": 300}
 

@@ -187,3 +187,14 @@ def test_arms_that_are_true_and_false_have_a_split():
 def test_drift_says_that_money_is_text():
     rows = {"price": [f"${9000 * p:,.2f}" for p in P[:, 0]], "plan": ["a", "b"] * 200}
     assert "'price' is read as text" in monitor.drift(rows, rows).notes[-1]
+
+
+def test_a_rating_is_the_grade_beside_a_click():
+    label = [{"id": "a", "clicked": 1, "rating": 1}, {"id": "b", "clicked": 1, "rating": 5}]
+    found = evaluate({"prediction": [["a", "b"]], "label": [label]}, "ranking").metrics["ndcg"]
+    assert found == pytest.approx((1 + 5 / np.log2(3)) / (5 + 1 / np.log2(3)))
+
+
+def test_an_item_of_a_real_list_may_have_a_space():
+    rows = {"prediction": [["milk", "eggs"], ["tea", "jam"]], "label": [["almond milk"], ["tea"]]}
+    assert evaluate(rows, "ranking").metrics["ndcg"] == 0.5

@@ -61,7 +61,11 @@ def _check_lists(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> None:
                 f"{name} holds scores, one to a row. A ranking has a row for each query, with "
                 "its list of items, or a map of their scores."
             )
-    for ranked, label in () if spaced else pairs:
+    truth = columns["label"]
+    cells = rows.read(truth, lambda v: checked(v, unpacked)) if len(truth) == 1 else ()
+    # In a real list, an item with a space is meant as one.
+    listed = any(isinstance(cell, list | dict) for cell in cells)
+    for ranked, label in () if spaced or listed else pairs:
         first = next(iter(label))
         if len(label) == 1 and first not in ranked and {*ranked} & {*_GAP.split(first)}:
             name = shown(columns["label"][0])
