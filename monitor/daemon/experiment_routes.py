@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from monitor.config.load import convert
+from monitor.config.model import listed
 from monitor.daemon.moment import Moment
 from monitor.daemon.reader import Reader
 from monitor.daemon.session import Session
@@ -77,9 +78,7 @@ async def announce(reader: Reader, model: str, plan: Plan, live: bool = False) -
 async def _has_backlog(reader: Reader, model: str, deadline: int) -> bool:
     """Whether Kafka has predictions that are not yet read, or has not said by `deadline`."""
     config = reader.loop.session.config.models.get(model)
-    topics = (
-        [t for t, kind in config.topics.kinds().items() if kind == "predictions"] if config else []
-    )
+    topics = listed(config.topics.predictions) if config else ()
     while topics and (kafka := (await reader.current()).health.kafka):
         present = (topic for topic in topics if not kafka.missing.get(topic))
         lags = [lag for topic in present for lag in (kafka.lag.get(topic) or {0: None}).values()]

@@ -37,12 +37,8 @@ Spread = Callable[[Table], Sequence[Table]]
 
 class Snapshots:
     def __init__(self, model: Model, ledger: Ledger) -> None:
-        config, task, watchers, self._racing = (
-            model.config,
-            model.task,
-            model.watchers,
-            model.racing,
-        )
+        config, task, watchers = model.config, model.task, model.watchers
+        self._racing = model.racing
         self._config, self._task, self._ledger, self._watchers = config, task, ledger, watchers
         foreign = {book.name for watcher in watchers for book in watcher.books()}
         self._own = {name: book for name, book in ledger.books.items() if name not in foreign}

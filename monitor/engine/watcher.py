@@ -32,7 +32,7 @@ class Context:
     #: The settings on which everything stored for the model depends.
     basis: object
     #: Whether the labels of a span, given by its end and length, may be short of a slow class.
-    lagging: Callable[[int, int], bool] = lambda *_: False
+    lagging: Callable[[int, int], bool]
 
     def section(self, name: str, settings: object, holds: str) -> Section:
         """Stored state that is dropped, and `holds` logged, if `settings` or the basis change."""

@@ -33,9 +33,9 @@ class Window:
         self._unsaved: set[int] = set()
         #: The cells that have come since parts were last added up on that account.
         self._cells = 0
-        #: By the stamps of their buckets.
+        #: By the stamps of their buckets; and the sum of them all.
         self._blocks: dict[tuple[int, ...], Totals] = {}
-        self._older: tuple[object, Totals] = None, {}
+        self._older: Totals = {}
         self._total: tuple[int, Totals] = 0, {}
 
     def add(self, bucket: int, totals: Totals) -> None:
@@ -74,13 +74,13 @@ class Window:
     def _sum_of_older(self, buckets: Sequence[int]) -> Totals:
         grouped = (list(same) for _, same in groupby(buckets, lambda bucket: bucket // _BLOCK))
         blocks = {tuple(map(self._stamps.__getitem__, block)): block for block in grouped}
-        if self._older[0] != list(blocks):
+        if blocks.keys() != self._blocks.keys():
             self._blocks = {
                 stamps: self._blocks.get(stamps) or self._sum(list(map(self._bucket, block)))
                 for stamps, block in blocks.items()
             }
-            self._older = list(blocks), self._sum(list(self._blocks.values()))
-        return self._older[1]
+            self._older = self._sum(list(self._blocks.values()))
+        return self._older
 
     def _bucket(self, bucket: int) -> Totals:
         parts = self._parts.get(bucket) or [self._section.get(f"{self._stem}{bucket}")]

@@ -225,7 +225,9 @@ class Decoder:
             self._keys = keys if all(map(nameable, keys)) else None
         elif len(self._features) == before:
             # Which level has the key that cannot be had is not known, so the top goes first.
-            self._keys, self._discover = None, None if self._keys is None else self._discover
+            if self._keys is None:
+                self._discover = None
+            self._keys = None
         self._build()
 
 
@@ -239,11 +241,7 @@ def _within(message: int, first: int, raw: RawEvents) -> RawEvents:
 
 def _events_in(body: bytes) -> float:
     """About how many, judged by how it begins."""
-    ends = (
-        body.count(b"\n", 0, _GLANCE)
-        + body.count(b"},{", 0, _GLANCE)
-        + body.count(b"}, {", 0, _GLANCE)
-    )
+    ends = sum(body.count(end, 0, _GLANCE) for end in (b"\n", b"},{", b"}, {"))
     return 1 + ends * max(len(body) / _GLANCE, 1)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from monitor.config.model import ModelConfig, listed
+from monitor.config.model import COMMON_FIELDS, ModelConfig, listed
 from monitor.events.batch import Column
 from monitor.metrics.fields import LONGEST_NAME, Values, all_absent, hash_of, names, plain
 from monitor.summary.arrays import Mask
@@ -13,7 +13,7 @@ MOST_FEATURES = 1000
 #: One key may well be all of these.
 _IDENTITIES = ("id", "unit", "event_id")
 _OUTPUTS = ("score", "prediction")
-_ROLES = (*_IDENTITIES, *_OUTPUTS, "label", "time", "variant", "latency", "weight", "model")
+_ROLES = (*COMMON_FIELDS, *_OUTPUTS, "label")
 
 
 class Wanted(NamedTuple):

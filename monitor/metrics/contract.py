@@ -47,7 +47,9 @@ class Measure:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
 
     def total(self, rows: Rows, weight: Floats, group: Ints | None = None) -> dict[str, Table]:
-        tally = self.tally(rows) if len(rows) else {}
+        return self._total_of(self.tally(rows) if len(rows) else {}, weight, group)
+
+    def _total_of(self, tally: Tally, weight: Floats, group: Ints | None) -> dict[str, Table]:
         return {
             name: kind.total(tally.get(name, ()), weight, group)
             for name, kind in self.tables.items()
@@ -59,7 +61,7 @@ class Measure:
         """The totals of the rows at each place. Places count up from 0."""
         count, kinds = int(place[-1]) + 1, self.tables
         if count == 1:
-            return [{n: kind.total(tally.get(n, ()), weight, group) for n, kind in kinds.items()}]
+            return [self._total_of(tally, weight, group)]
         span = 1 if group is None else int(group.max()) + 1
         group = place if group is None else place * span + group
         tables = [

@@ -39,10 +39,8 @@ class Grid:
             stride //= span
             digit = numbers // stride
             columns.append(digit + low)
-            if span > 1 and stride > 1:
+            if span > 1:
                 numbers = numbers - digit * stride
-            elif span > 1:
-                numbers = 0 * numbers
         return columns
 
     def order(self) -> tuple[Ints, Mask]:

@@ -16,7 +16,7 @@ _FEWEST_BINS = 512
 #: Histograms that are not exact start from the top 32 bits of a value: one part in a million.
 FINEST_SHIFT = 32
 _HUGE_BITS = 16
-_HUGE = 2.0**_HUGE_BITS
+HUGE = 2.0**_HUGE_BITS
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Sums(Kind):
     """
 
     def total(self, cells: Sequence[Cells], weight: Floats, group: Ints | None = None) -> Table:
-        huge = [_largest(part.amount) >= _HUGE for part in cells]
+        huge = [_largest(part.amount) >= HUGE for part in cells]
         summed = summed_at_once(
             [part for part, big in zip(cells, huge, strict=True) if not big], weight, group
         )
@@ -76,7 +76,7 @@ class Sums(Kind):
     def apart_by_size(self, cells: Cells, weight: Floats, group: Ints | None = None) -> Table:
         """Loose cells, with huge amounts in the bins of their magnitude."""
         loose = self.loose(cells, weight, group)
-        if _largest(cells.amount) < _HUGE:
+        if _largest(cells.amount) < HUGE:
             return loose
         exponent = np.frexp(np.broadcast_to(cells.amount, _count(cells, weight)))[1]
         return replace(loose, bin=np.maximum(exponent.astype(np.int64) - 1, 0) // _HUGE_BITS)

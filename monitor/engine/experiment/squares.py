@@ -8,12 +8,11 @@ import numpy as np
 from monitor.summary import variance
 from monitor.summary.arrays import Floats, Ints
 from monitor.summary.grid import positions
+from monitor.summary.kinds import HUGE
 from monitor.summary.variance import Entries
 
 #: A matrix of units by columns is quicker than entries, with few columns and many at each look.
 _WIDEST, _FEWEST_A_LOOK = 24, 100
-#: A product of matrices rounds otherwise, so a huge amount that is withdrawn would leave a trace.
-_HUGE = 2.0**16
 
 
 class Gains(NamedTuple):
@@ -32,7 +31,8 @@ def squared(before: Entries, now: Entries, sign: Floats, looks: int) -> tuple[Ga
     """
     (columns,), place = positions([np.concatenate([before.column, now.column])])
     suited = len(columns) <= _WIDEST and len(now.unit) >= _FEWEST_A_LOOK * looks
-    if suited and np.abs(now.amount).max() < _HUGE:
+    # A product of matrices rounds otherwise, so a huge amount, withdrawn, would leave a trace.
+    if suited and np.abs(now.amount).max() < HUGE:
         return _dense(before, now, sign, looks, columns, place)
     both = variance.merged(Entries._make(map(np.concatenate, zip(before, now, strict=True))))
     unit, first, second, look, amount = variance.products(both)

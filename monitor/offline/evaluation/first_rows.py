@@ -12,7 +12,9 @@ from monitor.metrics.detection.matching import OWN, match
 from monitor.metrics.fields import checked, optional_numbers
 from monitor.metrics.lists import unpacked
 from monitor.offline.evaluation.plan import Plan
+from monitor.offline.evaluation.slips import FRACTION
 from monitor.offline.evaluation.tables import Names, Slice
+from monitor.summary.arrays import Array
 from monitor.summary.rows import objects
 
 _SAMPLE_ROWS = 200
@@ -20,7 +22,6 @@ _SAMPLE_ROWS = 200
 _ENOUGH = 20
 _GRADES = range(6)
 _GAP = re.compile(r"[\s|;]+")
-_FRACTION = re.compile(r"-?\d+\.\d+")
 _LIST_OF_TEXTS = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
 _HOW_TO_LIST = "Write a list as JSON, or with commas between its items."
 
@@ -56,13 +57,13 @@ def _check_lists(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> None:
         name = shown(columns["prediction"][0])
         if spaced:
             raise InputError(f"{name} has {shown(spaced)}, which is one item. {_HOW_TO_LIST}")
-        if any(map(_FRACTION.fullmatch, items)):
+        if any(map(FRACTION.fullmatch, items)):
             raise InputError(
                 f"{name} holds scores, one to a row. A ranking has a row for each query, with "
                 "its list of items, or a map of their scores."
             )
     truth = columns["label"]
-    cells = rows.read(truth, lambda v: checked(v, unpacked)) if len(truth) == 1 else ()
+    cells = _as_written(rows, truth) if len(truth) == 1 else ()
     # In a real list, an item with a space is meant as one.
     listed = any(isinstance(cell, list | dict) for cell in cells)
     for ranked, label in () if spaced or listed else pairs:
@@ -77,8 +78,7 @@ def _odd_lists(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> Iterato
         return
     name, label = shown(columns["prediction"][0]), shown(columns["label"][0])
     ranked, truth = (
-        [cell for cell in rows.read(columns[n], lambda v: checked(v, unpacked)) if cell]
-        for n in ("prediction", "label")
+        [cell for cell in _as_written(rows, columns[n]) if cell] for n in ("prediction", "label")
     )
     if ranked and all(map(_is_scores, ranked)):
         raise InputError(f"{name} holds lists of scores; give items, or a map of scores by item.")
@@ -167,3 +167,8 @@ def _check_references(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> 
 def _pairs(plan: Plan, rows: Slice, columns: Mapping[str, Names]) -> list[tuple[Any, Any]]:
     cells = (rows.read(columns[n], plan.task.fields[n].read, n) for n in ("prediction", "label"))
     return [pair for pair in zip(*cells, strict=True) if all(pair)]
+
+
+def _as_written(rows: Slice, names: Names) -> Array:
+    """A column's cells, with any list or map unpacked, before the task has read them."""
+    return rows.read(names, lambda values: checked(values, unpacked))

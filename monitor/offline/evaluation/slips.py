@@ -12,7 +12,7 @@ from monitor.offline.evaluation.plan import Plan
 from monitor.offline.evaluation.results import Model
 from monitor.offline.evaluation.tables import Tables
 
-_FRACTION = re.compile(r"-?\d+\.\d+")
+FRACTION = re.compile(r"-?\d+\.\d+")
 
 
 def check_totals(tables: Tables, plan: Plan, whole: Pile, models: Mapping[str, Model]) -> None:
@@ -89,7 +89,7 @@ def _odd_classes(name: str, model: Model, decided: bool) -> Iterator[str]:
 
 def _twins(model: Model) -> Iterator[str]:
     """Classes or groups that were probably not meant as they stand."""
-    if fractions := [name for name in model.classes if _FRACTION.fullmatch(name)]:
+    if fractions := [name for name in model.classes if FRACTION.fullmatch(name)]:
         yield f"{fractions[0]} counts as a class; if it is a score or a quantity, change the task."
     for name, figures in model.classes.items():
         never_predicted = "recall" in figures and figures.get("precision") is None
